@@ -1,0 +1,1 @@
+//! A distributed, sharded link store and URL shortener.

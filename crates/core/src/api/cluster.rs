@@ -1,0 +1,124 @@
+//! The cluster's state, and the calls that operate it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::KeyInfo;
+use crate::time::Time;
+
+/// A member's number. It is never used again.
+pub type NodeId = u32;
+
+/// The cluster as one router sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ClusterStatus {
+    pub id: String,
+    /// Every group is led, caught up and where it should be.
+    pub settled: bool,
+    /// A restore has begun and not finished.
+    pub restoring: bool,
+    /// How many replicas each group should have, given enough nodes.
+    pub replicas: u8,
+    pub nodes: Vec<NodeStatus>,
+    pub shards: Vec<ShardStatus>,
+    /// The group that holds members, domains and keys.
+    pub meta: GroupStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NodeStatus {
+    pub id: NodeId,
+    /// Its peer address; `null` for a single node that has none.
+    pub peer: Option<String>,
+    pub up: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// It is being drained, and will then be forgotten.
+    pub leaving: bool,
+    /// Every group would keep a caught-up majority without it.
+    pub safe_to_stop: bool,
+    /// How many shards it holds.
+    pub replicas: u32,
+    /// How many shards it leads.
+    pub leaders: u32,
+    /// Its release, engine and data folder's size, while it is up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ShardStatus {
+    pub id: u16,
+    #[serde(flatten)]
+    pub group: GroupStatus,
+    /// Links and tombstones.
+    pub links: u64,
+}
+
+/// One Raft group, by node ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct GroupStatus {
+    pub leader: Option<NodeId>,
+    /// Where the group should be.
+    pub replicas: Vec<NodeId>,
+    /// Those of `replicas` that are still copying it.
+    pub joining: Vec<NodeId>,
+    /// Nodes that will drop it once the move ends.
+    pub leaving: Vec<NodeId>,
+    /// How many log entries each replica that is up has still to apply, by node id.
+    pub lag: BTreeMap<String, u64>,
+}
+
+/// Whether the replicas of each group hold the same contents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Verification {
+    /// Every replica answered, and none differs.
+    pub ok: bool,
+    pub groups: Vec<GroupVerification>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct GroupVerification {
+    /// `meta`, or `shard N`.
+    pub group: String,
+    /// The log index at which the replicas were compared.
+    pub index: u64,
+    pub replicas: Vec<ReplicaDigest>,
+    /// The nodes outside the majority; all of them where no majority agrees.
+    pub differing: Vec<NodeId>,
+}
+
+/// A hash of one replica's contents, or why there is none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ReplicaDigest {
+    pub node: NodeId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// The answer to the first step of a restore.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct RestoreStarted {
+    /// Names the backup in the later steps.
+    pub backup: String,
+    pub taken_at: Time,
+    /// This backup is already restored here in full, so there is nothing to send.
+    pub finished: bool,
+    /// The backup's keys, which work again, even those revoked since it was taken.
+    pub revived_keys: Vec<KeyInfo>,
+}

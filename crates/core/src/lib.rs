@@ -1,0 +1,18 @@
+//! What every part of Linkraft agrees on: links, codes, URL rules, limits, the shard map and the
+//! types of the HTTP API. Nothing here does I/O.
+
+pub mod alphabet;
+pub mod api;
+pub mod backup;
+pub mod code;
+pub mod destination;
+pub mod domain;
+pub mod limits;
+pub mod link;
+pub mod plan;
+pub mod preset;
+pub mod problem;
+pub mod scatter;
+pub mod shard;
+pub mod snowflake;
+pub mod time;

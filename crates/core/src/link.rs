@@ -1,0 +1,327 @@
+//! A link as it is stored, and what may happen to it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{KeyId, LinkPatch};
+use crate::limits;
+use crate::problem::{Cause, Problem};
+use crate::time::Time;
+
+pub const DEFAULT_REDIRECT_STATUS: u16 = 302;
+
+/// Who disabled or deleted a link. Only an admin undoes what an admin did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Actor {
+    Writer,
+    Admin,
+}
+
+/// When and how a link redirects. A link with the default rules is *plain*.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rules {
+    pub starts_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub max_visits: Option<u64>,
+    /// `None` is [`DEFAULT_REDIRECT_STATUS`].
+    pub redirect_status: Option<u16>,
+    pub forward_query: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deletion {
+    pub at: Time,
+    pub by: Actor,
+    pub purged: bool,
+}
+
+/// A stored link. A deleted one stays as its code's tombstone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub url: String,
+    pub created_at: Time,
+    pub created_by: KeyId,
+    /// `None` until the first change.
+    pub updated_at: Option<Time>,
+    pub version: u64,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
+    pub rules: Rules,
+    /// How many of `max_visits` are used.
+    pub visits: u64,
+    /// Whether dedupe handed it to a second request.
+    pub shared: bool,
+    pub disabled: Option<Actor>,
+    pub deleted: Option<Deletion>,
+}
+
+impl Rules {
+    /// Checks the rules and gives each its one spelling.
+    pub fn checked(mut self) -> Result<Self, Problem> {
+        self.redirect_status =
+            self.redirect_status.filter(|&status| status != DEFAULT_REDIRECT_STATUS);
+        if let Some(status) =
+            self.redirect_status.filter(|status| ![301, 307, 308].contains(status))
+        {
+            return Err(Problem::invalid(
+                "redirect_status",
+                format!("redirect_status is 301, 302, 307 or 308, not {status}"),
+            ));
+        }
+        if self.max_visits.is_some_and(|visits| !(1..=limits::COUNT).contains(&visits)) {
+            return Err(Problem::invalid(
+                "max_visits",
+                format!("max_visits is 1 to {}; leave it out for no limit", limits::COUNT),
+            ));
+        }
+        if self.starts_at.zip(self.expires_at).is_some_and(|(starts, expires)| expires <= starts) {
+            return Err(Problem::invalid("expires_at", "expires_at must be later than starts_at"));
+        }
+        Ok(self)
+    }
+}
+
+/// A title's stored form: trimmed, and none where that leaves nothing.
+pub fn check_title(title: Option<&str>) -> Result<Option<String>, Problem> {
+    let title = title.map(str::trim).filter(|title| !title.is_empty());
+    if title.is_some_and(|title| title.chars().count() > limits::TITLE_CHARS) {
+        return Err(Problem::invalid(
+            "title",
+            format!("a title has at most {} characters", limits::TITLE_CHARS),
+        ));
+    }
+    Ok(title.map(String::from))
+}
+
+/// The stored form of a list of tags: trimmed, each once, in the order given.
+pub fn check_tags(given: &[String]) -> Result<Vec<String>, Problem> {
+    if given.len() > limits::TAGS {
+        return Err(Problem::invalid("tags", format!("a link has at most {} tags", limits::TAGS)));
+    }
+    let mut tags: Vec<String> = Vec::new();
+    for tag in given.iter().map(|tag| tag.trim()) {
+        if !(1..=limits::TAG_CHARS).contains(&tag.chars().count()) || tag.contains(char::is_control)
+        {
+            let detail = format!(
+                "a tag has 1 to {} characters, none of them a control character",
+                limits::TAG_CHARS
+            );
+            return Err(Problem::invalid("tags", detail));
+        }
+        if !tags.iter().any(|seen| seen == tag) {
+            tags.push(tag.into());
+        }
+    }
+    Ok(tags)
+}
+
+impl Record {
+    pub fn is_purged(&self) -> bool {
+        self.deleted.is_some_and(|deletion| deletion.purged)
+    }
+
+    pub fn is_used_up(&self) -> bool {
+        self.rules.max_visits.is_some_and(|max| self.visits >= max)
+    }
+
+    /// Whether it redirects whenever it is asked, with the default settings.
+    pub fn is_plain(&self) -> bool {
+        self.rules == Rules::default() && self.disabled.is_none() && self.deleted.is_none()
+    }
+
+    /// Whether a request for `other` asks for nothing but what is already here.
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        (&self.url, &self.title, &self.tags, self.rules)
+            == (&other.url, &other.title, &other.tags, other.rules)
+            && self.disabled.is_some() == other.disabled.is_some()
+            && self.deleted.is_some() == other.deleted.is_some()
+    }
+
+    /// Whether the code, URL, title or a tag contains `needle`, which is in lower case.
+    pub fn mentions(&self, code: &str, needle: &str) -> bool {
+        let labels = self.title.iter().chain(&self.tags).map(String::as_str);
+        [code, &self.url].into_iter().chain(labels).any(|text| text.to_lowercase().contains(needle))
+    }
+
+    /// Refuses to treat a tombstone as a link.
+    pub fn check_not_deleted(&self) -> Result<(), Problem> {
+        match self.deleted {
+            None => Ok(()),
+            Some(Deletion { purged: true, .. }) => {
+                Err(Cause::Deleted.because("the link was purged, which is final"))
+            }
+            Some(_) => Err(Cause::Deleted.because("the link was deleted; undelete brings it back")),
+        }
+    }
+
+    /// The link after an edit whose URL, title and tags are already in their stored form.
+    pub fn edited(&self, patch: &Edit, by: Actor, now: Time) -> Result<Self, Problem> {
+        self.check_not_deleted()?;
+        if let Some(versions) =
+            patch.if_version.as_ref().filter(|versions| !versions.contains(&self.version))
+        {
+            return Err(Cause::StaleVersion.because(format!(
+                "the link is at version {}, not {versions:?}; read it again and redo the edit",
+                self.version
+            )));
+        }
+        let mut next = self.clone();
+        if let Some(url) = patch.url.as_ref().filter(|&url| *url != self.url) {
+            if self.shared && !patch.force {
+                return Err(Cause::SharedLink
+                    .because("this link was handed to more than one request, so someone else may have printed it; make a new link, or change it anyway with force")
+                    .at("url"));
+            }
+            next.url = url.clone();
+        }
+        next.title = patch.title.clone().unwrap_or(next.title);
+        next.tags = patch.tags.clone().unwrap_or(next.tags);
+        next.rules = Rules {
+            starts_at: patch.starts_at.unwrap_or(self.rules.starts_at),
+            expires_at: patch.expires_at.unwrap_or(self.rules.expires_at),
+            max_visits: patch.max_visits.unwrap_or(self.rules.max_visits),
+            redirect_status: patch.redirect_status.unwrap_or(self.rules.redirect_status),
+            forward_query: patch.forward_query.unwrap_or(self.rules.forward_query),
+        }
+        .checked()?;
+        match patch.disabled {
+            Some(true) => next.disabled = self.disabled.max(Some(by)),
+            Some(false) if self.disabled > Some(by) => {
+                return Err(Cause::Forbidden
+                    .because("an admin disabled this link, so only an admin can enable it")
+                    .at("disabled"));
+            }
+            Some(false) => next.disabled = None,
+            None => {}
+        }
+        Ok(self.succeeded_by(next, now))
+    }
+
+    pub fn after_delete(&self, purge: bool, by: Actor, now: Time) -> Self {
+        let at = self.deleted.map_or(now, |earlier| earlier.at);
+        let by = self.deleted.map_or(by, |earlier| earlier.by.max(by));
+        let deleted = Some(Deletion { at, by, purged: purge || self.is_purged() });
+        // Creation time and creator stay, because the list index finds the tombstone by them.
+        let bare =
+            Self { created_at: self.created_at, created_by: self.created_by, ..Self::default() };
+        let kept = if purge && !self.is_purged() { bare } else { self.clone() };
+        self.succeeded_by(Self { deleted, ..kept }, now)
+    }
+
+    pub fn after_undelete(&self, by: Actor, now: Time) -> Result<Self, Problem> {
+        if self.is_purged() {
+            self.check_not_deleted()?;
+        }
+        if self.deleted.is_some_and(|deletion| deletion.by > by) {
+            return Err(Cause::Forbidden
+                .because("an admin deleted this link, so only an admin can undelete it"));
+        }
+        Ok(self.succeeded_by(Self { deleted: None, ..self.clone() }, now))
+    }
+
+    /// Makes `next` the next version, unless nothing changed.
+    fn succeeded_by(&self, next: Self, now: Time) -> Self {
+        if next == *self {
+            return next;
+        }
+        Self { version: self.version.saturating_add(1), updated_at: Some(now), ..next }
+    }
+}
+
+/// A checked [`LinkPatch`] with its conditions. `None` leaves a field alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    pub url: Option<String>,
+    pub title: Option<Option<String>>,
+    pub tags: Option<Vec<String>>,
+    pub starts_at: Option<Option<Time>>,
+    pub expires_at: Option<Option<Time>>,
+    pub max_visits: Option<Option<u64>>,
+    pub redirect_status: Option<Option<u16>>,
+    pub forward_query: Option<bool>,
+    pub disabled: Option<bool>,
+    /// The link must be at one of these versions.
+    pub if_version: Option<Vec<u64>>,
+    /// Change the URL even of a shared link.
+    pub force: bool,
+}
+
+impl Edit {
+    /// Checks everything but the URL, whose rules depend on the domain.
+    pub fn of_labels_and_rules(patch: &LinkPatch) -> Result<Self, Problem> {
+        Ok(Self {
+            title: patch.title.as_ref().map(|title| check_title(title.as_deref())).transpose()?,
+            tags: patch
+                .tags
+                .as_ref()
+                .map(|tags| check_tags(tags.as_deref().unwrap_or_default()))
+                .transpose()?,
+            starts_at: patch.starts_at,
+            expires_at: patch.expires_at,
+            max_visits: patch.max_visits,
+            redirect_status: patch.redirect_status,
+            forward_query: patch.forward_query.map(Option::unwrap_or_default),
+            disabled: patch.disabled.map(Option::unwrap_or_default),
+            ..Self::default()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: fn() -> Time = || Time::from_millis(5);
+
+    fn link() -> Record {
+        Record {
+            url: "https://a.example/".into(),
+            title: Some("A".into()),
+            version: 1,
+            ..Record::default()
+        }
+    }
+
+    #[test]
+    fn only_a_change_makes_a_version() {
+        let same = Edit { url: Some(link().url), ..Edit::default() };
+        assert_eq!(link().edited(&same, Actor::Writer, NOW()).unwrap(), link());
+        let cleared = link()
+            .edited(&Edit { title: Some(None), ..Edit::default() }, Actor::Writer, NOW())
+            .unwrap();
+        assert_eq!((cleared.title, cleared.version, cleared.updated_at), (None, 2, Some(NOW())));
+    }
+
+    #[test]
+    fn a_shared_links_url_needs_force() {
+        let shared = Record { shared: true, ..link() };
+        let edit = Edit { url: Some("https://b.example/".into()), ..Edit::default() };
+        assert!(shared.edited(&edit, Actor::Admin, NOW()).unwrap_err().is(Cause::SharedLink));
+        assert!(shared.edited(&Edit { force: true, ..edit }, Actor::Writer, NOW()).is_ok());
+    }
+
+    #[test]
+    fn a_writer_cannot_launder_an_admins_decision() {
+        let set = |link: &Record, disabled, by| {
+            link.edited(&Edit { disabled: Some(disabled), ..Edit::default() }, by, NOW())
+        };
+        let twice = set(&set(&link(), true, Actor::Admin).unwrap(), true, Actor::Writer).unwrap();
+        assert!(set(&twice, false, Actor::Writer).unwrap_err().is(Cause::Forbidden));
+        assert_eq!(set(&twice, false, Actor::Admin).unwrap().disabled, None);
+
+        let deleted = link().after_delete(false, Actor::Admin, NOW()).after_delete(
+            false,
+            Actor::Writer,
+            NOW(),
+        );
+        assert!(deleted.after_undelete(Actor::Writer, NOW()).unwrap_err().is(Cause::Forbidden));
+        assert_eq!(deleted.after_undelete(Actor::Admin, NOW()).unwrap().url, link().url);
+    }
+
+    #[test]
+    fn a_purge_keeps_no_content_and_is_final() {
+        let purged = link().after_delete(true, Actor::Admin, NOW());
+        assert_eq!((purged.url.as_str(), &purged.title), ("", &None));
+        assert_eq!(purged.after_delete(true, Actor::Admin, NOW()), purged);
+        assert!(purged.after_undelete(Actor::Admin, NOW()).unwrap_err().is(Cause::Deleted));
+    }
+}

@@ -1,0 +1,1 @@
+//! Linkraft's Raft groups, log, state machines and storage.

@@ -1,0 +1,1 @@
+//! Linkraft's HTTP front-end: redirects, API and console.

@@ -1,0 +1,1 @@
+//! Linkraft's peer protocol.
