@@ -1,0 +1,181 @@
+//! One process's view of its cluster: a copy of the directory, who leads each group, and a way to
+//! call any member.
+//!
+//! The view is kept by watching every node (`watching`). A node in the same process is called
+//! through the same interface as a remote one, without the socket.
+
+mod leaders;
+mod seeds;
+mod session;
+mod watching;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use linkraft_core::api::NodeId;
+use linkraft_core::limits;
+use linkraft_core::problem::Problem;
+use parking_lot::{Mutex, RwLock};
+pub use seeds::Seeds;
+pub use session::{Prepared, Session, unexpected};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+pub use watching::ChangeSink;
+
+use crate::calls::{Call, NodeReport, ReadMeta, Report};
+use crate::directory::{ClusterId, Directory, Group};
+use crate::saved::Counters;
+use crate::transport::{CallError, ConnectError, Handler, Peer, Secrets, reply_to};
+
+const REPORT_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Cluster {
+    id: ClusterId,
+    secrets: Secrets,
+    directory: watch::Sender<Arc<Directory>>,
+    /// When the meta leader last vouched for the copy.
+    confirmed_at: Mutex<Option<Instant>>,
+    local: OnceLock<(NodeId, Arc<dyn Handler>)>,
+    router: OnceLock<(u64, Arc<dyn ChangeSink>)>,
+    peers: RwLock<BTreeMap<NodeId, Arc<Peer>>>,
+    /// Why each node that cannot be reached cannot be.
+    trouble: Mutex<BTreeMap<NodeId, CallError>>,
+    /// Indexed by group.
+    leaders: Vec<watch::Sender<leaders::Known>>,
+    /// Asks for every node to be watched now, not at the next interval.
+    hurry: Notify,
+}
+
+impl Cluster {
+    /// Starts from a copy of the directory that may be old. Nothing happens until [`Self::watch`].
+    pub fn new(directory: Arc<Directory>, secrets: Secrets) -> Arc<Self> {
+        let cluster = Self {
+            id: directory.cluster,
+            secrets,
+            confirmed_at: Mutex::new(None),
+            local: OnceLock::new(),
+            router: OnceLock::new(),
+            peers: RwLock::default(),
+            trouble: Mutex::default(),
+            leaders: directory
+                .groups()
+                .map(|_| watch::Sender::new(leaders::Known::nobody()))
+                .collect(),
+            hurry: Notify::new(),
+            directory: watch::Sender::new(directory.clone()),
+        };
+        cluster.update_peers(&directory);
+        Arc::new(cluster)
+    }
+
+    /// Makes `handler` answer the calls to `node`. A process has at most one node.
+    pub fn attach_node(&self, node: NodeId, handler: Arc<dyn Handler>) {
+        self.local.get_or_init(|| (node, handler));
+    }
+
+    /// Makes `sink` receive the shards' changes. A process has at most one router.
+    pub fn attach_router(&self, sink: Arc<dyn ChangeSink>) {
+        self.router.get_or_init(|| (rand::random(), sink));
+    }
+
+    pub fn local_node(&self) -> Option<NodeId> {
+        self.local.get().map(|&(node, _)| node)
+    }
+
+    pub fn directory(&self) -> Arc<Directory> {
+        self.directory.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Directory>> {
+        self.directory.subscribe()
+    }
+
+    /// Takes `directory` if it is newer than the copy.
+    pub fn learn(&self, directory: Arc<Directory>) {
+        self.directory.send_if_modified(|copy| {
+            let newer = directory.cluster == self.id && directory.version > copy.version;
+            if newer {
+                self.update_peers(&directory);
+                if let Some((_, sink)) = self.router.get() {
+                    sink.directory_changed(&directory);
+                }
+                *copy = directory;
+            }
+            newer
+        });
+    }
+
+    /// Reads the meta group, so that the copy holds every change acknowledged before this call.
+    pub async fn refresh(&self) -> Result<Counters, Problem> {
+        let asked_at = Instant::now();
+        let read = ReadMeta { directory_version: self.directory().version };
+        let state = self.ask_leader(Group::META, read).await?;
+        if let Some(directory) = state.directory {
+            self.learn(directory);
+        }
+        self.confirm(asked_at);
+        Ok(state.counters)
+    }
+
+    fn confirm(&self, as_of: Instant) {
+        let mut confirmed_at = self.confirmed_at.lock();
+        *confirmed_at = confirmed_at.max(Some(as_of));
+        if let Some((_, sink)) = self.router.get() {
+            sink.directory_confirmed(as_of);
+        }
+    }
+
+    /// Whether the copy was confirmed recently enough to be trusted.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed_at.lock().is_some_and(|at| at.elapsed() < limits::DIRECTORY_LAPSE)
+    }
+
+    fn update_peers(&self, directory: &Directory) {
+        let mut peers = self.peers.write();
+        let connect = |(&node, address): (&NodeId, &str)| match peers.get(&node) {
+            Some(peer) if peer.address() == address => (node, peer.clone()),
+            _ => (node, Arc::new(Peer::new(address, self.secrets.clone()))),
+        };
+        let addresses = directory
+            .members
+            .iter()
+            .filter_map(|(node, member)| Some((node, member.address.as_deref()?)));
+        *peers = addresses.map(connect).collect();
+        self.trouble.lock().retain(|node, _| directory.members.contains_key(node));
+    }
+
+    /// Calls one member. It waits for as long as the connection lives; see [`Self::call_within`].
+    pub async fn call<C: Call>(&self, node: NodeId, call: C) -> Result<C::Reply, CallError> {
+        let to = Some((self.id, node));
+        if let Some((_, handler)) = self.local.get().filter(|&&(local, _)| local == node) {
+            return reply_to::<C>(handler.clone().handle(to, call.into()).await);
+        }
+        let peer = self.peers.read().get(&node).cloned();
+        peer.ok_or_else(|| ConnectError::Io("it has no peer address".into()))?.call(to, call).await
+    }
+
+    pub async fn call_within<C: Call>(
+        &self,
+        node: NodeId,
+        call: C,
+        wait: Duration,
+    ) -> Result<C::Reply, CallError> {
+        tokio::time::timeout(wait, self.call(node, call)).await.unwrap_or(Err(CallError::TIMED_OUT))
+    }
+
+    /// Whether `node` answered the last time that it was watched.
+    pub fn is_reachable(&self, node: NodeId) -> bool {
+        !self.trouble.lock().contains_key(&node)
+    }
+
+    /// The reports of the members that are up.
+    pub async fn reports(&self) -> BTreeMap<NodeId, NodeReport> {
+        let directory = self.directory();
+        let ask = |&node| async move {
+            Some((node, self.call_within(node, Report, REPORT_WAIT).await.ok()?))
+        };
+        join_all(directory.members.keys().map(ask)).await.into_iter().flatten().collect()
+    }
+}

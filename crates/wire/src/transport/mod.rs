@@ -1,0 +1,33 @@
+//! Calls between processes: one authenticated, encrypted connection for each pair and direction,
+//! shared by all groups.
+//!
+//! A call is matched to its reply by a number that is never used again on its connection, so a
+//! cancelled call's reply is dropped and cannot reach another caller.
+
+mod channel;
+mod handshake;
+mod peer;
+mod server;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+pub use handshake::{ConnectError, Secrets};
+use linkraft_core::api::NodeId;
+pub(crate) use peer::reply_to;
+pub use peer::{CallError, Peer};
+pub use server::serve;
+
+use crate::calls::{Request, Response};
+use crate::directory::ClusterId;
+
+/// Whom a request is meant for. An address alone may lead to another node or another cluster.
+pub type Addressee = Option<(ClusterId, NodeId)>;
+
+/// What answers requests, from a socket or from within the process.
+pub trait Handler: Send + Sync + 'static {
+    fn handle(self: Arc<Self>, to: Addressee, request: Request) -> BoxFuture<'static, Response>;
+}
+
+#[cfg(test)]
+mod tests;
