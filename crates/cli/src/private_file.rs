@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 
 /// Has `fill` write a file of mode 0600 under a temporary name, then syncs it and renames it to
 /// `path`. After an error, `path` is as it was and the temporary file is gone.
-pub fn write<T>(
+pub(crate) fn write<T>(
     path: &Path,
     fill: impl FnOnce(&mut File) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {

@@ -1,0 +1,229 @@
+//! `linkraft cluster`.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use indicatif::HumanBytes;
+use linkraft_client::{ClusterStatus, GroupStatus, GroupVerification, NodeId, NodeStatus};
+use serde_json::json;
+
+use crate::connect;
+use crate::output::{self, Output, counted, listed, yes_or_no};
+
+const POLL_EVERY: Duration = Duration::from_millis(250);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the nodes and shards, and which nodes are safe to stop
+    Status {
+        /// First wait until every shard is led, caught up and where it should be
+        #[arg(long)]
+        wait: bool,
+        /// Fail if the wait takes longer
+        #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "wait", value_parser = clap::value_parser!(u32).range(1..))]
+        timeout: u32,
+    },
+    /// Move a node's replicas to the others, and then forget it; the node may be dead
+    Remove {
+        node_id: NodeId,
+        /// Return once the removal has begun
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// Check that each shard's replicas hold the same contents
+    Verify,
+}
+
+pub fn run(command: Command, out: &Output) -> Result<()> {
+    match command {
+        Command::Status { wait: false, .. } => {
+            let status = connect::client()?.cluster()?;
+            out.show(&status, || describe(&status))
+        }
+        Command::Status { timeout, .. } => settle(Duration::from_secs(timeout.into()), out),
+        Command::Remove { node_id, no_wait } => remove(node_id, no_wait, out),
+        Command::Verify => verify(out),
+    }
+}
+
+fn settle(timeout: Duration, out: &Output) -> Result<()> {
+    let (client, began) = (connect::patient_client(timeout)?, Instant::now());
+    let mut status = client.cluster()?;
+    while !status.settled && began.elapsed() < timeout {
+        sleep(POLL_EVERY);
+        status = client.cluster()?;
+    }
+    out.show(&status, || describe(&status))?;
+    if !status.settled {
+        bail!("the cluster did not settle in {timeout:?}");
+    }
+    Ok(())
+}
+
+fn groups(status: &ClusterStatus) -> impl Iterator<Item = &GroupStatus> {
+    status.shards.iter().map(|shard| &shard.group).chain([&status.meta])
+}
+
+fn describe(status: &ClusterStatus) -> String {
+    let down = status.nodes.iter().filter(|node| !node.up).count() as u64;
+    let count =
+        |holds: fn(&GroupStatus) -> bool| groups(status).filter(|one| holds(one)).count() as u64;
+    let troubles = [
+        (down, "node", "down"),
+        (count(|group| group.leader.is_none()), "group", "without a leader"),
+        (count(|group| !group.joining.is_empty() || !group.leaving.is_empty()), "group", "moving"),
+    ];
+    let troubles = troubles.into_iter().filter(|&(count, ..)| count > 0);
+    let troubles =
+        listed(troubles.map(|(count, noun, state)| format!("{} {state}", counted(count, noun))));
+    let headline = format!(
+        "Cluster {} is {}{}: {}, {}, {}.{}",
+        output::safe(&status.id),
+        if status.settled { "settled" } else { "not settled" },
+        troubles.map(|troubles| format!(" ({troubles})")).unwrap_or_default(),
+        counted(status.nodes.len() as u64, "node"),
+        counted(status.shards.len() as u64, "shard"),
+        counted(status.shards.iter().map(|shard| shard.links).sum(), "link"),
+        if status.restoring { "\nA restore has begun and not finished." } else { "" },
+    );
+    let header = [
+        "NODE",
+        "PEER",
+        "STATE",
+        "ZONE",
+        "REPLICAS",
+        "LEADS",
+        "DISK",
+        "ENGINE",
+        "VERSION",
+        "SAFE TO STOP",
+    ];
+    let nodes = output::table(&header, status.nodes.iter().map(node_row));
+    let shards = status
+        .shards
+        .iter()
+        .map(|shard| group_row(shard.id.to_string(), &shard.group, Some(shard.links)));
+    let shards = shards.chain([group_row("meta".into(), &status.meta, None)]);
+    let shards = output::table(&["SHARD", "LEADER", "REPLICAS", "LAG", "LINKS"], shards);
+    let safe =
+        listed(status.nodes.iter().filter(|node| node.up && node.safe_to_stop).map(|node| node.id));
+    let advice = safe
+        .map_or("No node is safe to stop: some shard would lose its majority.".into(), |ids| {
+            format!("Safe to stop, one at a time: {ids}.")
+        });
+    [headline, nodes, shards, advice].join("\n\n")
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+fn node_row(node: &NodeStatus) -> [String; 10] {
+    let state = if node.up { "up" } else { "DOWN" };
+    [
+        node.id.to_string(),
+        or_dash(node.peer.as_ref()),
+        if node.leaving { format!("{state}, leaving") } else { state.into() },
+        or_dash(node.zone.as_ref()),
+        node.replicas.to_string(),
+        node.leaders.to_string(),
+        or_dash(node.disk_bytes.map(HumanBytes)),
+        or_dash(node.engine.as_ref()),
+        or_dash(node.version.as_ref()),
+        or_dash(node.up.then(|| yes_or_no(node.safe_to_stop))),
+    ]
+}
+
+fn group_row(name: String, group: &GroupStatus, links: Option<u64>) -> [String; 5] {
+    let staying = group.replicas.iter().map(|id| match group.joining.contains(id) {
+        true => format!("{id} (joining)"),
+        false => id.to_string(),
+    });
+    let replicas = staying.chain(group.leaving.iter().map(|id| format!("{id} (leaving)")));
+    let behind = group.lag.iter().filter(|&(_, &lag)| lag > 0);
+    let lag = listed(behind.map(|(id, &lag)| format!("{} on node {id}", output::grouped(lag))));
+    [
+        name,
+        group.leader.map_or_else(|| "NONE".into(), |id| id.to_string()),
+        or_dash(listed(replicas)),
+        or_dash(lag.or(group.leader.map(|_| "0".into()))),
+        or_dash(links.map(output::grouped)),
+    ]
+}
+
+fn remove(id: NodeId, no_wait: bool, out: &Output) -> Result<()> {
+    let client = connect::client()?;
+    client.remove_node(id)?;
+    if no_wait {
+        let said = format!("Node {id} is being drained; linkraft cluster status shows how far.");
+        return out.show(&json!({"id": id, "removed": false}), || said);
+    }
+    let mut reported = None;
+    loop {
+        let status = client.cluster().context("the removal goes on, but cannot be watched")?;
+        if status.nodes.iter().all(|node| node.id != id) {
+            let said = format!(
+                "Node {id} is removed. Its process can be stopped, and its data folder deleted."
+            );
+            return out.show(&json!({"id": id, "removed": true}), || said);
+        }
+        let holds =
+            |group: &&GroupStatus| group.replicas.contains(&id) || group.leaving.contains(&id);
+        let left = groups(&status).filter(holds).count() as u64;
+        if reported.replace(left) != Some(left) {
+            output::note(format!("Node {id}: {} left to move", counted(left, "replica")));
+        }
+        sleep(POLL_EVERY);
+    }
+}
+
+/// What is wrong with a group's replicas.
+fn findings(group: &GroupVerification) -> Option<String> {
+    listed(group.replicas.iter().filter_map(|replica| {
+        match &replica.error {
+            Some(error) => Some(format!("node {} was not compared ({error})", replica.node)),
+            None => group
+                .differing
+                .contains(&replica.node)
+                .then(|| format!("node {} differs", replica.node)),
+        }
+    }))
+}
+
+fn verify(out: &Output) -> Result<()> {
+    let verification = connect::client()?.verify()?;
+    let rows = verification.groups.iter().map(|group| {
+        let nodes = or_dash(listed(group.replicas.iter().map(|replica| replica.node)));
+        let result = findings(group).unwrap_or_else(|| "same".into());
+        [group.group.clone(), group.index.to_string(), nodes, result]
+    });
+    out.show(&verification, || output::table(&["GROUP", "LOG INDEX", "NODES", "CONTENTS"], rows))?;
+    if !verification.ok {
+        let groups = verification.groups.iter();
+        let lines =
+            groups.filter_map(|group| Some(format!("\n  {}: {}", group.group, findings(group)?)));
+        bail!("not every replica is known to hold the same contents{}", lines.collect::<String>());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use linkraft_client::ReplicaDigest;
+
+    use super::*;
+
+    #[test]
+    fn replicas_that_differ_or_did_not_answer_are_named() {
+        let replica = |node, error: Option<&str>| ReplicaDigest {
+            node,
+            digest: None,
+            error: error.map(String::from),
+        };
+        let replicas = vec![replica(1, None), replica(2, None), replica(3, Some("down"))];
+        let group =
+            GroupVerification { group: "shard 0".into(), index: 9, replicas, differing: vec![2] };
+        assert_eq!(findings(&group).unwrap(), "node 2 differs, node 3 was not compared (down)");
+    }
+}
