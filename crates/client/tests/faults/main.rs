@@ -1,0 +1,6 @@
+//! The client against routers that fail on cue.
+
+mod backup;
+mod batches;
+mod mock;
+mod retries;
