@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use linkraft_core::limits;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -14,8 +15,8 @@ use crate::routers::Router;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// Short, so that calls resume soon after an election.
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
-/// The least time that is worth another attempt.
-const LEAST_ROOM: Duration = Duration::from_millis(100);
+/// The time that an attempt needs to hear that a shard has no leader.
+const ROOM: Duration = limits::LEADER_WAIT.saturating_add(Duration::from_millis(500));
 
 pub(crate) struct Attempts<'a> {
     shared: &'a Shared,
@@ -87,7 +88,8 @@ impl<'a> Attempts<'a> {
         let ceiling = (FIRST_PAUSE * (1 << rounds.min(8))).min(LONGEST_PAUSE);
         let pause = ceiling.mul_f64(rand::random_range(0.25..1.0));
         // An attempt that the deadline cuts off would turn a sure "not applied" into "unknown".
-        if Instant::now() + pause + self.took * 3 / 2 + LEAST_ROOM > self.last_start {
+        let room = ROOM.min(self.shared.deadline / 4).max(self.took * 3 / 2);
+        if Instant::now() + pause + room > self.last_start {
             return false;
         }
         sleep(pause).await;
