@@ -7,14 +7,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::columns::{self, Cell, Layout, Visit};
-use super::window::{ROW_BYTES, Window, first_line};
+use super::window::{ROW_BYTES, Window, ends_line, first_line, is_remark};
 
 /// The members under which APIs put their links.
 const HOLDERS: [&str; 6] = ["links", "data", "urls", "items", "results", "shorturls"];
 
 /// Whether a file that starts so is JSON, and not a table under a title such as `[Export]`.
 pub fn starts(text: &[u8]) -> bool {
-    let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+    let lines = text.split(|&byte| ends_line(byte)).filter(|line| !is_remark(line));
+    let mut marks = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         (marks.next(), marks.next()),
         (Some(b'{'), _) | (Some(b'['), None | Some(b'{' | b'"' | b']'))
@@ -73,9 +74,15 @@ fn first_value<T: DeserializeOwned>(text: &[u8]) -> Result<(T, usize), (usize, S
 }
 
 impl<V: Visit> Reader<'_, '_, V> {
-    /// The next byte that is not white space or a comma.
+    /// The next byte that is not white space, a comma or part of a remark.
     fn next_mark(&mut self) -> Result<Option<u8>> {
-        Ok(self.window.skip_while(|byte| byte.is_ascii_whitespace() || byte == b',')?)
+        loop {
+            let mark = self.window.skip_while(|byte| byte.is_ascii_whitespace() || byte == b',')?;
+            if !is_remark(self.window.view()?) {
+                return Ok(mark);
+            }
+            self.window.skip_line()?;
+        }
     }
 
     /// Moves past `mark` if it comes next.

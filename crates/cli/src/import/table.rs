@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::cells;
 use super::columns::{Cell, Field, Layout, Row, Visit};
-use super::window::{ROW_BYTES, Window, ends_line, first_line};
+use super::window::{ROW_BYTES, Window, ends_line, first_line, is_remark};
 use crate::spreadsheet;
 
 const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
@@ -107,7 +107,7 @@ fn read_rows(window: &mut Window, header: &Header, visit: &mut impl Visit) -> Re
         let is_blank = trimmed().all(<[u8]>::is_empty);
         // Exports that were joined end to end repeat their header.
         let is_header = trimmed().eq(header.names.iter().map(String::as_bytes));
-        if !is_blank && !is_header && !is_fence(view) {
+        if !is_blank && !is_header && !is_remark(view) && !is_total(&cells) {
             visit(line, row(header, &cells, length == view.len()))?;
         }
         window.advance(length);
@@ -138,9 +138,12 @@ fn cell(bytes: &[u8]) -> Result<Cell<'_>, String> {
     Ok(if is_null { Cell::Empty } else { Cell::text(spreadsheet::unguarded(text)) })
 }
 
-/// What surrounds a table that was copied out of Markdown.
-fn is_fence(line: &[u8]) -> bool {
-    line.starts_with(b"```")
+/// Whether a row is the sum that a spreadsheet's user put under the links.
+fn is_total(cells: &[Cow<[u8]>]) -> bool {
+    let mut filled = cells.iter().map(|cell| cell.trim_ascii()).filter(|cell| !cell.is_empty());
+    let is_label = |cell: &[u8]| cell.eq_ignore_ascii_case(b"total");
+    let is_number = |cell: &[u8]| !cell.iter().any(u8::is_ascii_alphabetic);
+    filled.clone().any(is_label) && filled.all(|cell| is_label(cell) || is_number(cell))
 }
 
 fn read_list(window: &mut Window, visit: &mut impl Visit) -> Result<()> {
@@ -151,7 +154,7 @@ fn read_list(window: &mut Window, visit: &mut impl Visit) -> Result<()> {
         // A spreadsheet puts quotes around a URL that holds its separator.
         let quoted = cells::split(line, b'\n').filter(|_| first == b'"');
         let url = quoted.as_ref().map_or(line, |(cells, _)| &cells[0]);
-        if first != b'#' && !is_fence(line) && !url.iter().all(|byte| SEPARATORS.contains(byte)) {
+        if first != b'#' && !is_remark(line) && !url.iter().all(|byte| SEPARATORS.contains(byte)) {
             visit(number, layout.row(|_| cell(url)))?;
         }
         window.skip_line()?;

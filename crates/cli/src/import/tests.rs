@@ -45,7 +45,7 @@ fn refusal(file: &str) -> String {
 #[test]
 fn lines_are_counted_as_an_editor_does() {
     for end in ["\n", "\r\n", "\r"] {
-        let file = "My links\n\ncode,url,title\n\na,https://a.example,\"two\nlines\"\n,,\nb,https://b.example,\n";
+        let file = "My links\n\ncode,url,title\n\na,https://a.example,\"two\nlines\"\n,,\nb,https://b.example,\nTotal,,2\n";
         assert_eq!(
             outline(file.replace('\n', end)),
             ["5 a https://a.example", "8 b https://b.example"]
@@ -99,6 +99,7 @@ fn json_is_read_as_lines_an_array_or_pages() {
     for file in [
         format!("{a}\n{b}\n"),
         format!("[{a},\n{b}]"),
+        format!("[{a}, // first\n{b},]\n```"),
         format!("{{\"total\":2,\"data\":[{a},\n{b}],\"next\":{{\"page\":null}}}}"),
         format!("{{\"links\":[{a}]}}\n{{\"links\":[{b}]}}"),
     ] {

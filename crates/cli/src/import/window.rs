@@ -75,6 +75,11 @@ pub fn ends_line(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
+/// Whether a line is a comment, or the fence around what was copied out of Markdown.
+pub fn is_remark(line: &[u8]) -> bool {
+    line.starts_with(b"```") || line.starts_with(b"// ")
+}
+
 /// `text` up to its first line end.
 pub fn first_line(text: &[u8]) -> &[u8] {
     text.split(|&byte| ends_line(byte)).next().unwrap_or_default()
