@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::lab::ADMIN_KEY;
-use crate::wait::PATIENCE;
+use crate::wait::{self, PATIENCE};
 
 /// Connections to one address. Clones share them.
 #[derive(Clone)]
@@ -105,6 +105,29 @@ impl Call {
 
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Sends the request again while the answer is 503 or 504, as a caller must across a failover.
+    pub async fn decided(self) -> Answer {
+        let mut answer = self.clone().await;
+        wait::within(PATIENCE, async || {
+            if !matches!(answer.status, 503 | 504) {
+                return Some(());
+            }
+            answer = self.clone().await;
+            None
+        })
+        .await;
+        answer
+    }
+
+    /// Sends the request until the answer has this status.
+    pub async fn becomes(self, status: u16) -> Answer {
+        let probe = async || Some(self.clone().await).filter(|answer| answer.status == status);
+        match wait::within(PATIENCE, probe).await {
+            Some(answer) => answer,
+            None => self.await.is(status),
+        }
     }
 
     /// Sends the request once. An error is a fault of the connection, or the time-out.

@@ -11,9 +11,11 @@ mod cli;
 mod cluster;
 mod http;
 mod lab;
+pub mod links;
 mod port;
 mod process;
 mod server;
+mod traffic;
 pub mod wait;
 
 pub use cli::{Cli, Output};
@@ -23,3 +25,4 @@ pub use lab::{ADMIN_KEY, CLUSTER_SECRET, Lab};
 pub use port::Port;
 pub use process::Process;
 pub use server::Server;
+pub use traffic::Traffic;

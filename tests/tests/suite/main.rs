@@ -1,10 +1,33 @@
 //! The black-box tests. They are one binary, so that they link once and share the machine's turns.
 
+mod backup;
+mod bad_input;
+mod clicks;
+mod creating;
+mod domains;
+mod https;
+mod keys;
 mod kit;
+mod lifecycle;
+mod lists;
+mod membership;
+mod misses;
+mod observing;
+mod presets;
+mod qr;
+mod redirects;
+mod replication;
+mod retries;
+mod startup;
 
-use linkraft_tests::Lab;
+use linkraft_tests::{Lab, Server};
 
 /// Waits for a turn to run servers. Call it once in a test.
 async fn lab() -> Lab {
     Lab::open(env!("CARGO_BIN_EXE_linkraft-under-test")).await
+}
+
+/// A single node with default settings, in a lab of its own.
+async fn single() -> Server {
+    Server::single(&lab().await, &[]).await
 }

@@ -1,0 +1,47 @@
+//! HTTPS, and renewing its certificate without a restart.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use linkraft_client::Client;
+use linkraft_tests::links::url;
+use linkraft_tests::{ADMIN_KEY, Lab, Server, wait};
+
+use crate::lab;
+
+/// Writes a new certificate and key where the server reads them, and returns a copy of the
+/// certificate for clients to trust.
+fn issue(lab: &Lab, name: &str) -> PathBuf {
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    lab.write("cert.pem", issued.cert.pem());
+    lab.write("key.pem", issued.signing_key.serialize_pem());
+    lab.write(name, issued.cert.pem())
+}
+
+/// Whether a new connection that trusts this certificate can make a link.
+async fn serves(server: &Server, trusted: &Path) -> bool {
+    let client = Client::builder([server.url()], ADMIN_KEY).ca_file(trusted).fail_fast(true);
+    let made = client.deadline(Duration::from_secs(20)).build().unwrap().shorten(url("page")).await;
+    made.is_ok_and(|link| link.short_url.starts_with(&server.url()))
+}
+
+#[tokio::test]
+async fn a_renewed_certificate_is_served_and_a_broken_one_is_not() {
+    let lab = lab().await;
+    let first = issue(&lab, "first.pem");
+    let mut server = Server::new(&lab);
+    server.set_flags(&[("tls-cert", "cert.pem"), ("tls-key", "key.pem")]).spawn();
+    wait::until("HTTPS is served", async || serves(&server, &first).await).await;
+    let plain = server.http.get("/-/live").try_send().await;
+    assert!(!plain.is_ok_and(|answer| answer.status == 200));
+
+    let second = issue(&lab, "second.pem");
+    wait::until("the renewal is served", async || serves(&server, &second).await).await;
+    assert!(!serves(&server, &first).await);
+
+    lab.write("cert.pem", "half a certificate");
+    server.logs("cert.pem").await;
+    assert!(serves(&server, &second).await);
+    server.stop().await;
+    assert!(server.refuses_to_start().await.contains("cert.pem"));
+}
