@@ -1,0 +1,108 @@
+// The API's answers, as far as the console reads them, and what a view is given.
+
+export type Role = "metrics" | "read" | "write" | "admin";
+
+export interface Key {
+  id: string;
+  name: string;
+  role: Role;
+  domain?: string;
+  created_at: string;
+}
+
+export interface Link {
+  code: string;
+  domain: string;
+  short_url: string;
+  url: string;
+  created_at: string;
+  created_by: string;
+  updated_at: string;
+  version: number;
+  clicks: number;
+  title?: string;
+  tags?: string[];
+  starts_at?: string;
+  expires_at?: string;
+  max_visits?: number;
+  visits?: number;
+  redirect_status?: number;
+  forward_query?: boolean;
+  disabled?: boolean;
+  shared?: boolean;
+  deleted_at?: string;
+  purged?: boolean;
+}
+
+export interface Page {
+  links: Link[];
+  next: string | null;
+}
+
+export interface Stats {
+  clicks: number;
+  bots: number;
+  by_day: Record<string, number>;
+  referrers: Record<string, number>;
+  devices: Record<string, number>;
+}
+
+export interface Domain {
+  host: string;
+  aliases: string[];
+  base_url: string;
+  preset: string;
+  strategy: string;
+  alphabet: string;
+  length: number;
+  drawn_length?: number;
+  ignore_case: boolean;
+  miss_limit: number;
+  serve_stale_secs: number;
+  schemes: string[];
+  sample_code: string;
+  usage?: { links: number; codes: number; used: number };
+}
+
+export interface Member {
+  id: number;
+  peer: string | null;
+  up: boolean;
+  zone?: string;
+  leaving: boolean;
+  safe_to_stop: boolean;
+  replicas: number;
+  leaders: number;
+  version?: string;
+  engine?: string;
+  disk_bytes?: number;
+}
+
+export interface Group {
+  leader: number | null;
+  replicas: number[];
+  joining: number[];
+  leaving: number[];
+  lag: Record<string, number>;
+  links?: number;
+}
+
+export interface Cluster {
+  settled: boolean;
+  restoring: boolean;
+  nodes: Member[];
+  shards: (Group & { id: number; links: number })[];
+  meta: Group;
+}
+
+export interface Context {
+  me: Key;
+  /** What follows the `?` in the address's fragment. */
+  query: URLSearchParams;
+  /** Fires when the user leaves the view. */
+  signal: AbortSignal;
+  /** Builds the view again, from fresh answers. */
+  reload: () => void;
+}
+
+export type Child = Node | string | false | null | undefined | Child[];

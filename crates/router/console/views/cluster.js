@@ -1,0 +1,120 @@
+// The cluster, live: a grid of shards by nodes, and what has changed while it was watched.
+
+/** @import { Cluster, Context, Group, Member } from "../types.d.ts" */
+
+import { poll, read } from "../api.js";
+import { badge, facts, fill, h, heading, panel } from "../dom.js";
+import { bytes, count, reason } from "../format.js";
+import { notice } from "../states.js";
+
+const PAUSE_MS = 500;
+const KEPT_EVENTS = 100;
+/** Under load, a healthy replica always trails by a few entries. */
+const BEHIND_ENTRIES = 100;
+
+/** Every Raft group, by name. @param {Cluster} cluster @returns {Map<string, Group>} */
+const groupsOf = ({ shards, meta }) => new Map([...shards.map((shard) => named(`Shard ${shard.id}`, shard)), named("Meta", meta)]);
+
+/** @param {string} name @param {Group} group @returns {[string, Group]} */
+const named = (name, group) => [name, group];
+
+/** @param {Cluster} cluster */
+function health(cluster) {
+  if ([...groupsOf(cluster).values()].some(({ leader }) => leader === null)) return badge("No leader for some shards", "bad");
+  if (cluster.restoring) return badge("Restoring", "warn");
+  if (cluster.nodes.some(({ up }) => !up)) return badge("Degraded", "warn");
+  return cluster.settled ? badge("Settled", "good") : badge("Settling", "warn");
+}
+
+/** @param {Member} node */
+const nodeHead = (node) => h("th", { scope: "col" },
+  h("strong", {}, `Node ${node.id}`), " ",
+  !node.up ? badge("Down", "bad") : node.leaving ? badge("Draining", "warn") : badge("Up", "good"),
+  h("small", { class: "clip" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
+  h("small", {}, node.up ? `Leads ${node.leaders} of ${node.replicas} · ${bytes(node.disk_bytes ?? 0)}` : "No answer"),
+  h("small", {}, node.up ? (node.safe_to_stop ? "Safe to stop" : "Must stay up") : "\u00a0"));
+
+/** @param {Group} group @param {Member} node @param {Group} [before] */
+function cell(group, { id, up }, before) {
+  const isLeaving = group.leaving.includes(id);
+  if (!group.replicas.includes(id) && !isLeaving) return h("td");
+  const lag = group.lag[id] ?? 0;
+  const [kind, text] =
+    !up ? ["down", "Down"]
+    : group.leader === id ? [before && before.leader !== id ? "leader new" : "leader", "Leader"]
+    : group.joining.includes(id) ? ["moving", "Joining"]
+    : isLeaving ? ["moving", "Leaving"]
+    : [lag > BEHIND_ENTRIES ? "behind" : "", "Follower"];
+  return h("td", {}, h("div", { class: `replica ${kind}` }, text, up && lag > 0 && h("small", {}, `lag ${count(lag)}`)));
+}
+
+/** @param {Cluster} cluster @param {Cluster} before */
+function grid(cluster, before) {
+  const earlier = groupsOf(before);
+  const rows = [...groupsOf(cluster)].map(([name, group]) => h("tr", {},
+    h("th", { scope: "row" }, name,
+      group.leader === null ? h("small", { class: "error" }, "No leader")
+      : h("small", {}, group.links === undefined ? "Domains, keys" : `${count(group.links)} links`)),
+    cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
+  return h("table", {}, h("thead", {}, h("tr", {}, h("td"), cluster.nodes.map(nodeHead))), h("tbody", {}, rows));
+}
+
+/** What has happened between two answers, in words. @param {Cluster} before @param {Cluster} after */
+function* happenings(before, after) {
+  for (const { id, up } of after.nodes) {
+    const was = before.nodes.find((node) => node.id === id);
+    if (!was) yield `Node ${id} joined`;
+    else if (was.up !== up) yield `Node ${id} ${up ? "is back" : "went down"}`;
+  }
+  for (const { id } of before.nodes) if (!after.nodes.some((node) => node.id === id)) yield `Node ${id} left`;
+  const earlier = groupsOf(before);
+  for (const [name, { leader, joining }] of groupsOf(after)) {
+    const was = earlier.get(name);
+    if (was?.leader !== leader) yield leader === null ? `${name} lost its leader` : `${name} is now led by node ${leader}`;
+    for (const id of joining) if (!was?.joining.includes(id)) yield `${name} is being copied to node ${id}`;
+  }
+  if (after.settled && !before.settled) yield "The cluster has settled";
+}
+
+/** @param {Context} context */
+export async function clusterView({ signal }) {
+  /** @type {Cluster} */
+  let shown = await read("/cluster");
+  const [state, trouble, totals] = [h("span", { role: "status" }), h("div"), h("div")];
+  const table = h("div", { class: "card grid", tabindex: 0, role: "region", "aria-label": "Shards by nodes" });
+  const events = h("ol", { class: "events", tabindex: 0, "aria-label": "Changes" });
+
+  /** @param {Cluster} cluster */
+  function show(cluster) {
+    const { nodes, shards } = cluster;
+    fill(state, health(cluster));
+    fill(totals, facts({
+      "Nodes up": `${nodes.filter(({ up }) => up).length} of ${nodes.length}`,
+      "Shards led": `${shards.filter(({ leader }) => leader !== null).length} of ${shards.length}`,
+      Links: count(shards.reduce((sum, { links }) => sum + links, 0)),
+    }, "tiles"));
+    fill(table, grid(cluster, shown));
+    for (const text of happenings(shown, cluster)) {
+      events.prepend(h("li", {}, h("time", { class: "muted" }, new Date().toLocaleTimeString()), " ", text));
+      events.children[KEPT_EVENTS]?.remove();
+    }
+    shown = cluster;
+  }
+
+  show(shown);
+  poll(PAUSE_MS, signal, async () => {
+    try {
+      /** @type {Cluster} */
+      const cluster = await read("/cluster");
+      if (table.ariaBusy || JSON.stringify(cluster) !== JSON.stringify(shown)) show(cluster);
+      table.ariaBusy = null;
+      fill(trouble);
+    } catch (error) {
+      if (table.ariaBusy) return;
+      table.ariaBusy = "true";
+      fill(state, badge("Out of contact", "bad"));
+      fill(trouble, notice(`${reason(error)} This is the last known state. If this router is down, open the console on another.`));
+    }
+  });
+  return [heading("Cluster", "Shards by nodes, as this router sees them now.", state), trouble, totals, table, panel("Changes", events)];
+}
