@@ -1,0 +1,76 @@
+# Prometheus alert rules, for a scrape job named linkraft. docs/operations.md has the job, and
+# says what to do about each. Test them with: promtool test rules cluster/alerts.test.yml
+
+groups:
+  - name: linkraft
+    rules:
+      - alert: LinkraftProcessDown
+        expr: up{job="linkraft"} == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"
+
+      - alert: LinkraftAllDown
+        expr: absent(up{job="linkraft"} == 1)
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No Linkraft process can be scraped
+
+      - alert: LinkraftNoLeader
+        expr: max by (job) (linkraft_groups_without_leader) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} groups have no leader, so their writes fail"
+
+      - alert: LinkraftNodeUnreachable
+        expr: max by (job) (linkraft_nodes_unreachable) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Nodes that their peers cannot reach: {{ $value }}"
+
+      - alert: LinkraftRequestsFailing
+        expr: >
+          sum by (job, route) (rate(linkraft_http_requests_total{status=~"5.."}[5m]))
+          / sum by (job, route) (rate(linkraft_http_requests_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.route }} requests fail"
+
+      - alert: LinkraftReplicaBehind
+        expr: max by (job, instance) (linkraft_raft_lag_entries) > 1000
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} reports a replica {{ $value }} entries behind"
+
+      # A rolling restart moves leaders too, but does not go on for so long.
+      - alert: LinkraftLeadersUnstable
+        expr: sum by (job) (increase(linkraft_raft_elections_total[10m])) > 5
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Elections have gone on for half an hour
+
+      - alert: LinkraftSlowDisk
+        expr: histogram_quantile(0.99, rate(linkraft_log_fsync_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of fsyncs on {{ $labels.instance }} take more than 100 ms"
+
+      - alert: LinkraftClicksDropped
+        expr: increase(linkraft_clicks_dropped_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} redirected visitors whose clicks it could not count"
+
+      - alert: LinkraftCodeSpaceFilling
+        expr: max by (job, domain) (linkraft_code_space_used) >= 0.8
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.domain }} has used {{ $value | humanizePercentage }} of its codes"
