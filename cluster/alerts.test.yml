@@ -4,6 +4,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a restart and its failover raise nothing
+    interval: 1m
     input_series:
       - { series: 'up{job="linkraft", instance="a"}', values: 1x5 0 0 1x60 }
       - { series: 'up{job="linkraft", instance="b"}', values: 1x68 }
@@ -23,6 +24,7 @@ tests:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: [] }
 
   - name: two of three hosts are lost
+    interval: 1m
     input_series:
       - { series: 'up{job="linkraft", instance="a"}', values: 1x20 }
       - { series: 'up{job="linkraft", instance="b"}', values: 0x20 }
@@ -59,6 +61,7 @@ tests:
             exp_annotations: { summary: "a redirected visitors whose clicks it could not count" }
 
   - name: every host is lost
+    interval: 1m
     input_series:
       - { series: 'up{job="linkraft", instance="a"}', values: 0x5 }
     alert_rule_test:
@@ -69,6 +72,7 @@ tests:
             exp_annotations: { summary: "No Linkraft process can be scraped" }
 
   - name: one host's disk is slow
+    interval: 1m
     input_series:
       - { series: 'linkraft_log_fsync_seconds_bucket{instance="a", le="0.1"}', values: 0+90x40 }
       - { series: 'linkraft_log_fsync_seconds_bucket{instance="a", le="0.5"}', values: 0+100x40 }
@@ -93,6 +97,7 @@ tests:
             exp_annotations: { summary: "Elections have gone on for half an hour" }
 
   - name: a domain fills up
+    interval: 1m
     input_series:
       - { series: 'linkraft_code_space_used{job="linkraft", instance="a", domain="go.example"}', values: "0.85" }
       - { series: 'linkraft_code_space_used{job="linkraft", instance="b", domain="go.example"}', values: "0.85" }
