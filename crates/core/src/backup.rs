@@ -38,6 +38,17 @@ pub struct Manifest {
     pub links: u64,
 }
 
+impl Manifest {
+    /// For a backup that begins now.
+    pub fn new(links: u64) -> Self {
+        Self { id: format!("{:032x}", rand::random::<u128>()), taken_at: Time::now(), links }
+    }
+
+    pub fn frame(&self) -> Frame {
+        Frame { kind: Kind::Start, links: 0, payload: serde_json::json!(self).to_string().into() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub kind: Kind,

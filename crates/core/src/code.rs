@@ -78,7 +78,7 @@ pub fn is_reserved(path: &str) -> bool {
         || path.starts_with("apple-touch-icon")
 }
 
-fn lower(code: &str) -> Code {
+pub fn lower(code: &str) -> Code {
     code.to_lowercase().nfc().collect()
 }
 

@@ -11,7 +11,7 @@ use crate::problem::{Cause, Problem};
 pub const FORBIDDEN_SCHEMES: [&str; 4] = ["javascript", "data", "vbscript", "file"];
 
 /// A checked destination.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Destination {
     /// The WHATWG serialisation. Its query and fragment are never decoded or rebuilt.
     pub url: String,

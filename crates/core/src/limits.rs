@@ -20,7 +20,7 @@ pub const BATCH_LINKS: usize = 10_000;
 pub const BATCH_BODY_BYTES: usize = 32 * MIB;
 pub const BODY_BYTES: usize = 512 * KIB;
 /// All request bodies that one router holds at a time.
-pub const BODIES_IN_FLIGHT_BYTES: usize = 128 * MIB;
+pub const BODIES_IN_FLIGHT_BYTES: usize = 64 * MIB;
 pub const HEADER_BYTES: usize = 64 * KIB;
 pub const CONNECTIONS: usize = 16_384;
 

@@ -54,7 +54,25 @@ pub struct Record {
     pub deleted: Option<Deletion>,
 }
 
+/// Whether a link redirects at a given time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    NotStarted,
+    Live,
+    Gone,
+}
+
 impl Rules {
+    pub fn life_at(&self, now: Time) -> Life {
+        if self.expires_at.is_some_and(|expires| now >= expires) {
+            Life::Gone
+        } else if self.starts_at.is_some_and(|starts| now < starts) {
+            Life::NotStarted
+        } else {
+            Life::Live
+        }
+    }
+
     /// Checks the rules and gives each its one spelling.
     pub fn checked(mut self) -> Result<Self, Problem> {
         self.redirect_status =
@@ -114,13 +132,25 @@ pub fn check_tags(given: &[String]) -> Result<Vec<String>, Problem> {
     Ok(tags)
 }
 
+pub fn no_such_link(code: &str) -> Problem {
+    Cause::NotFound.because(format!("this domain has no link with the code {code:?}"))
+}
+
 impl Record {
+    /// The size of its URL and labels.
+    pub fn text_bytes(&self) -> usize {
+        self.url.len() + self.title.iter().chain(&self.tags).map(String::len).sum::<usize>()
+    }
+
     pub fn is_purged(&self) -> bool {
         self.deleted.is_some_and(|deletion| deletion.purged)
     }
 
-    pub fn is_used_up(&self) -> bool {
-        self.rules.max_visits.is_some_and(|max| self.visits >= max)
+    /// Whether it is deleted, disabled or used up, whatever the time.
+    pub fn is_gone(&self) -> bool {
+        self.deleted.is_some()
+            || self.disabled.is_some()
+            || self.rules.max_visits.is_some_and(|max| self.visits >= max)
     }
 
     /// Whether it redirects whenever it is asked, with the default settings.

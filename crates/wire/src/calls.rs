@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
+use linkraft_core::code::Code;
 use linkraft_core::domain::DomainId;
 use linkraft_core::link::Record;
 use linkraft_core::shard::{LinkKey, ShardId};
@@ -14,6 +15,7 @@ use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::clicks::Tally;
+use crate::command::Stored;
 use crate::directory::{Directory, Group, ReplicaId};
 use crate::saved::Counters;
 
@@ -60,12 +62,13 @@ calls! {
     Raft -> Bytes,
     Propose -> Bytes,
     Lookup -> Found,
-    ReadTally -> Option<Box<(Record, Tally)>>,
+    ReadTally -> Option<Box<(Tally, Record)>>,
     List -> Listed,
     Census -> BTreeMap<DomainId, u64>,
     ReadMeta -> MetaState,
     AwaitRouters -> bool,
     Report -> NodeReport,
+    HandOver -> (),
     OpenExport -> u64,
     Export -> Option<Chunk>,
     Digest -> (u64, [u8; 32]),
@@ -88,6 +91,12 @@ pub enum Refusal {
     Stranger(String),
     #[error("{0}")]
     Failed(String),
+}
+
+impl Refusal {
+    pub fn failed(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
 }
 
 pub type Response = Result<Reply, Refusal>;
@@ -134,6 +143,7 @@ pub struct Lead {
 /// A message between two replicas, which only nodes can read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Raft {
+    pub group: Group,
     pub to: ReplicaId,
     pub message: Bytes,
 }
@@ -172,7 +182,11 @@ pub struct ReadTally {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub created_at: Reverse<Time>,
-    pub key: LinkKey,
+    pub domain: DomainId,
+    pub creator: KeyId,
+    /// Links that were made together are indexed together, under the first one's code.
+    pub run: Code,
+    pub place_in_run: u16,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -198,7 +212,7 @@ pub struct List {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listed {
-    pub links: Vec<(LinkKey, Record, u64)>,
+    pub links: Vec<(Position, Stored)>,
     pub examined: usize,
     /// The last place looked at, or `None` where the shard has no more.
     pub reached: Option<Position>,
@@ -252,6 +266,13 @@ pub struct ReplicaReport {
     pub links: u64,
     /// Where it leads with a quorum: the nodes whose replicas keep up with it, itself included.
     pub in_step: Option<Vec<NodeId>>,
+}
+
+/// Asks a group's leader to pass the lead to another node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HandOver {
+    pub group: Group,
+    pub to: NodeId,
 }
 
 /// Opens a fixed, linearizable view of a shard for [`Export`].

@@ -39,10 +39,6 @@ pub struct RequestId {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "creates are nearly all operations; a box would cost each an allocation"
-)]
 pub enum Op {
     Create(Create),
     Change {
@@ -134,8 +130,10 @@ pub enum Change {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum MetaOp {
     Found(Directory),
-    /// Add a member, or update the address and zone of the one with this life.
+    /// Add a member, unless one has this life.
     Join(Member),
+    /// Update the address and zone of the member with this life.
+    Announce(Member),
     Leave(NodeId),
     /// Drop a leaving member that holds nothing.
     Forget(NodeId),
@@ -234,15 +232,13 @@ pub struct Applied {
 impl Op {
     /// Roughly its encoded size.
     pub fn weight(&self) -> usize {
-        let labels = |title: Option<&String>, tags: &[String]| {
-            title.into_iter().chain(tags).map(String::len).sum::<usize>()
-        };
         match self {
-            Self::Create(Create { key, record, .. }) => {
-                96 + key.code.len() + record.url.len() + labels(record.title.as_ref(), &record.tags)
+            Self::Create(Create { key, record, .. }) => 96 + key.code.len() + record.text_bytes(),
+            Self::Change { change: Change::Edit(edit), .. } => {
+                1024 + crate::codec::encode(edit).len()
             }
-            // The answer holds a whole link, however small the request.
-            _ => 4096,
+            Self::Restore(saved) => saved.iter().map(Saved::weight).sum(),
+            _ => 1024,
         }
     }
 }

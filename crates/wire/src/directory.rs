@@ -7,6 +7,7 @@ use std::fmt;
 use linkraft_core::alphabet::Alphabet;
 use linkraft_core::api::{KeyId, NodeId, Role};
 use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::limits;
 use linkraft_core::shard::{ShardId, ShardMap};
 use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
@@ -104,10 +105,10 @@ impl KeyHash {
     }
 }
 
-/// The secret of a new API key: 190 bits from `rng`.
-pub fn new_key_secret(rng: &mut impl rand::CryptoRng) -> String {
-    let base62 = Alphabet::base62();
-    format!("lk_{}{}", base62.draw(16, rng), base62.draw(16, rng))
+/// The secret of an API key: 190 bits of a seed that nobody can guess.
+pub fn key_secret_from(seed: [u128; 2]) -> String {
+    let [first, second] = seed.map(|half| Alphabet::base62().encode(half, 16));
+    format!("lk_{first}{second}")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,6 +154,26 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Checks what the rest of the code takes for granted, for a catalog that came from outside.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let lengths = 1..=limits::GENERATED_CODE_CHARS;
+        let is_sound = |(domain, id): (&Domain, DomainId)| {
+            domain.id == id
+                && lengths.contains(&domain.fixed_length)
+                && lengths.contains(&domain.drawn_length)
+        };
+        let is_known = |key: &ApiKey| {
+            key.id <= self.last_key
+                && key.domain.is_none_or(|id| (id as usize) < self.domains.len())
+        };
+        let is_whole = !self.domains.is_empty()
+            && self.domains.iter().zip(0..).all(is_sound)
+            && self.keys.iter().all(is_known);
+        (is_whole && self.last_key.0 < u32::MAX / 2)
+            .then_some(())
+            .ok_or("its domains and keys do not fit together")
+    }
+
     /// Gives `key` the next id and stores it.
     pub fn add_key(&mut self, key: ApiKey) -> ApiKey {
         self.last_key = KeyId(self.last_key.0.saturating_add(1));
@@ -162,7 +183,7 @@ impl Catalog {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RestorePhase {
     /// Routers refuse other calls, but nothing has been replaced.
     Fenced,
@@ -219,6 +240,13 @@ impl Directory {
     /// How many voters each group should have with the members that are staying.
     pub fn voters_wanted(&self) -> usize {
         self.members.values().filter(|member| !member.leaving).count().min(self.replicas.into())
+    }
+
+    pub fn restore_phase(&self, backup: &str) -> Option<RestorePhase> {
+        self.restore
+            .as_ref()
+            .filter(|restore| restore.backup == backup)
+            .map(|restore| restore.phase)
     }
 
     pub fn is_restoring(&self) -> bool {

@@ -11,5 +11,7 @@ pub mod cluster;
 pub mod codec;
 pub mod command;
 pub mod directory;
+pub mod health;
+pub mod placement;
 pub mod saved;
 pub mod transport;

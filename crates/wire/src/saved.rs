@@ -22,6 +22,16 @@ pub enum Saved {
 }
 
 impl Saved {
+    /// Roughly its encoded size, at most.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Link { record, tally, .. } => {
+                256 + record.text_bytes() + tally.as_ref().map_or(0, |_| 4096)
+            }
+            Self::UrlClaim { .. } | Self::RetryClaim { .. } => 256,
+        }
+    }
+
     /// Picks the shard that it belongs in.
     pub fn point(&self) -> Point {
         match self {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use linkraft_core::api::NodeId;
 use linkraft_core::limits;
 use linkraft_core::problem::Problem;
@@ -24,7 +24,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 pub use watching::ChangeSink;
 
-use crate::calls::{Call, NodeReport, ReadMeta, Report};
+use crate::calls::{AwaitRouters, Call, NodeReport, ReadMeta, Report};
 use crate::directory::{ClusterId, Directory, Group};
 use crate::saved::Counters;
 use crate::transport::{CallError, ConnectError, Handler, Peer, Secrets, reply_to};
@@ -35,8 +35,6 @@ pub struct Cluster {
     id: ClusterId,
     secrets: Secrets,
     directory: watch::Sender<Arc<Directory>>,
-    /// When the meta leader last vouched for the copy.
-    confirmed_at: Mutex<Option<Instant>>,
     local: OnceLock<(NodeId, Arc<dyn Handler>)>,
     router: OnceLock<(u64, Arc<dyn ChangeSink>)>,
     peers: RwLock<BTreeMap<NodeId, Arc<Peer>>>,
@@ -54,7 +52,6 @@ impl Cluster {
         let cluster = Self {
             id: directory.cluster,
             secrets,
-            confirmed_at: Mutex::new(None),
             local: OnceLock::new(),
             router: OnceLock::new(),
             peers: RwLock::default(),
@@ -77,7 +74,13 @@ impl Cluster {
 
     /// Makes `sink` receive the shards' changes. A process has at most one router.
     pub fn attach_router(&self, sink: Arc<dyn ChangeSink>) {
-        self.router.get_or_init(|| (rand::random(), sink));
+        // Held so that no newer directory can slip past between these two steps.
+        let directory = self.directory.borrow();
+        self.router.get_or_init(|| (rand::random(), sink)).1.directory_changed(&directory);
+    }
+
+    pub fn id(&self) -> ClusterId {
+        self.id
     }
 
     pub fn local_node(&self) -> Option<NodeId> {
@@ -119,17 +122,31 @@ impl Cluster {
         Ok(state.counters)
     }
 
-    fn confirm(&self, as_of: Instant) {
-        let mut confirmed_at = self.confirmed_at.lock();
-        *confirmed_at = confirmed_at.max(Some(as_of));
-        if let Some((_, sink)) = self.router.get() {
-            sink.directory_confirmed(as_of);
+    /// Returns once every router has the changes acknowledged before this call, or has lapsed.
+    pub async fn await_routers(&self) {
+        let all_lapsed = Instant::now() + limits::DIRECTORY_LAPSE;
+        let ask = async {
+            self.refresh().await.ok()?;
+            let directory = self.directory();
+            let wait = AwaitRouters { version: directory.version };
+            if self.call(self.leader(Group::META)?, wait.clone()).await.ok()? {
+                return Some(());
+            }
+            // Another node may have led meta lately, and have vouched for routers of its own.
+            try_join_all(directory.members.keys().map(|&node| self.call(node, wait.clone())))
+                .await
+                .ok()
+                .map(drop)
+        };
+        if !matches!(tokio::time::timeout_at(all_lapsed, ask).await, Ok(Some(()))) {
+            tokio::time::sleep_until(all_lapsed).await;
         }
     }
 
-    /// Whether the copy was confirmed recently enough to be trusted.
-    pub fn is_confirmed(&self) -> bool {
-        self.confirmed_at.lock().is_some_and(|at| at.elapsed() < limits::DIRECTORY_LAPSE)
+    fn confirm(&self, as_of: Instant) {
+        if let Some((_, sink)) = self.router.get() {
+            sink.directory_confirmed(as_of);
+        }
     }
 
     fn update_peers(&self, directory: &Directory) {

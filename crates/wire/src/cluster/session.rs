@@ -30,7 +30,7 @@ impl Default for Session {
 }
 
 impl Session {
-    pub fn prepare(&mut self, ops: &[Op]) -> Prepared {
+    pub fn prepare(&mut self, ops: &[&Op]) -> Prepared {
         self.0.number += 1;
         let now = Time::now();
         let command = codec::encode(&Command { request: Some(self.0), now, ops });
@@ -71,7 +71,7 @@ impl Cluster {
 
     /// Applies one operation in a session of its own. A refusal is an error.
     pub async fn write_one(&self, group: Group, op: Op) -> Result<Outcome, Problem> {
-        let applied = self.submit(group, &mut Session::default().prepare(&[op])).await?;
+        let applied = self.submit(group, &mut Session::default().prepare(&[&op])).await?;
         match applied.outcomes.into_iter().next().unwrap_or(Outcome::Done) {
             Outcome::Refused(problem) => Err(*problem),
             outcome => Ok(outcome),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::Instant;
 
 use super::channel::{self, Frame, Reader};
@@ -15,6 +15,8 @@ use super::{Addressee, Handler};
 use crate::calls::{Refusal, Request, Response};
 
 const CONNECTIONS: usize = 2048;
+/// Anyone can start a handshake, so few enough that they cannot use up the file descriptors.
+const HANDSHAKES: usize = 16;
 const CALLS_PER_CONNECTION: usize = 4096;
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(15);
@@ -31,12 +33,15 @@ struct Server {
 pub async fn serve(listener: TcpListener, secrets: Secrets, handler: Arc<dyn Handler>) {
     let server = Arc::new(Server { secrets, handler, last_warning: Mutex::new(None) });
     let places = Arc::new(Semaphore::new(CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let handshakes = Arc::new(Semaphore::new(HANDSHAKES));
+    while let Ok(place) = places.clone().acquire_owned().await
+        && let Ok(handshaking) = handshakes.clone().acquire_owned().await
+    {
         match listener.accept().await {
             Ok((stream, from)) => {
                 let server = server.clone();
                 tokio::spawn(async move {
-                    match server.converse(stream).await {
+                    match server.converse(stream, handshaking).await {
                         Err(error @ (ConnectError::WrongSecret | ConnectError::Version(..))) => {
                             server.warn(format_args!("refused a peer at {}: {error}", from.ip()));
                         }
@@ -64,10 +69,15 @@ impl Server {
         }
     }
 
-    async fn converse(&self, mut stream: TcpStream) -> Result<(), ConnectError> {
+    async fn converse(
+        &self,
+        mut stream: TcpStream,
+        handshaking: OwnedSemaphorePermit,
+    ) -> Result<(), ConnectError> {
         let handshake =
             tokio::time::timeout(HANDSHAKE_WAIT, handshake::accept(&mut stream, &self.secrets));
         let keys = handshake.await.map_err(io::Error::from)??;
+        drop(handshaking);
         let (reader, writer, frames) = channel::split(stream, keys);
         Ok(tokio::select! {
             ended = writer.run() => ended,

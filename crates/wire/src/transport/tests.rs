@@ -7,6 +7,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 use crate::calls::{Raft, Refusal, Reply};
+use crate::directory::Group;
 
 const NEW: &str = "the new secret, of 32 characters";
 const OLD: &str = "the old secret, of 32 characters";
@@ -17,7 +18,9 @@ struct Echo;
 impl Handler for Echo {
     fn handle(self: Arc<Self>, _: Addressee, request: Request) -> BoxFuture<'static, Response> {
         Box::pin(async move {
-            let Request::Raft(Raft { to, message }) = request else { return Err(Refusal::NotHere) };
+            let Request::Raft(Raft { to, message, .. }) = request else {
+                return Err(Refusal::NotHere);
+            };
             tokio::time::sleep(Duration::from_millis(to)).await;
             Ok(Reply::Raft(message))
         })
@@ -41,7 +44,7 @@ fn peer(address: &str, current: &str, old: Option<&str>) -> Peer {
 }
 
 async fn echo(peer: &Peer, millis: u64, message: impl Into<Bytes>) -> Result<Bytes, CallError> {
-    peer.call(None, Raft { to: millis, message: message.into() }).await
+    peer.call(None, Raft { group: Group::META, to: millis, message: message.into() }).await
 }
 
 #[tokio::test]

@@ -1,0 +1,102 @@
+//! The fjall engine. A checkpoint is already sorted, so it goes straight into table files by
+//! ingestion, past the journal and the memtable, and there is nothing to replay at start-up.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
+use fjall::{
+    AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode,
+};
+
+use super::{Engine, Prefix, Visit, Writes, prefixed};
+use crate::halt::damage;
+
+/// Each run that awaits compaction costs every read a filter probe. Ingestion has no brake of its own.
+const MOST_UNCOMPACTED_RUNS: usize = 12;
+/// Within the share of file descriptors that the router leaves free.
+const OPEN_FILES: usize = 512;
+const COMPACTION_POLL: Duration = Duration::from_millis(20);
+
+pub struct Fjall {
+    database: Database,
+    tables: Keyspace,
+}
+
+pub fn to_io(error: fjall::Error) -> io::Error {
+    match error {
+        fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error,
+        fjall::Error::Poisoned => io::Error::other("an earlier write failed"),
+        other => damage(other),
+    }
+}
+
+impl Fjall {
+    pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
+        let database = Database::builder(path)
+            .cache_size(cache_bytes as u64)
+            .max_cached_files(Some(OPEN_FILES))
+            .open()
+            .map_err(to_io)?;
+        // Filters and indexes stay in memory, at about two bytes a link: a create's check that its
+        // code is free then needs no read at all.
+        let options = || {
+            KeyspaceCreateOptions::default()
+                .data_block_compression_policy(CompressionPolicy::new([
+                    CompressionType::None,
+                    CompressionType::None,
+                    CompressionType::Lz4,
+                ]))
+                .filter_block_pinning_policy(PinningPolicy::all(true))
+                .index_block_pinning_policy(PinningPolicy::all(true))
+                .filter_block_partitioning_policy(PartitioningPolicy::all(false))
+                .index_block_partitioning_policy(PartitioningPolicy::all(false))
+        };
+        let tables = database.keyspace("tables", options).map_err(to_io)?;
+        Ok(Self { database, tables })
+    }
+
+    fn ingest(&self, batches: &[(Prefix, &Writes)]) -> fjall::Result<()> {
+        loop {
+            // Fails if a background compaction has.
+            self.database.persist(PersistMode::Buffer)?;
+            if self.tables.tree.l0_run_count() < MOST_UNCOMPACTED_RUNS
+                || self.database.active_compactions() == 0
+            {
+                break;
+            }
+            std::thread::sleep(COMPACTION_POLL);
+        }
+        let mut ingestion = self.tables.start_ingestion()?;
+        for &(prefix, writes) in batches {
+            for (key, value) in writes {
+                match value {
+                    Some(value) => ingestion.write(&prefixed(prefix, key)[..], &value[..])?,
+                    None => ingestion.write_tombstone(&prefixed(prefix, key)[..])?,
+                }
+            }
+        }
+        ingestion.finish()
+    }
+}
+
+impl Engine for Fjall {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.tables.get(key).map_err(to_io)?.map(|value| value.to_vec()))
+    }
+
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()> {
+        for item in self.tables.range(from..until) {
+            let (key, value) = item.into_inner().map_err(to_io)?;
+            if !visit(&key, &value)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()> {
+        self.ingest(batches).map_err(to_io)
+    }
+}

@@ -1,0 +1,146 @@
+//! The storage engines, behind one narrow trait.
+//!
+//! An engine is only written at checkpoints: large, sorted batches from one thread at a time.
+
+mod fjall;
+mod sled;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+pub use self::fjall::to_io as fjall_to_io;
+
+pub type Key = SmallVec<[u8; 32]>;
+/// Changes by key; `None` removes.
+pub type Writes = BTreeMap<Key, Option<Box<[u8]>>>;
+/// Gets each key and value of a scan, and says whether to go on.
+pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> io::Result<bool>;
+
+/// The first four bytes of every stored key: one table's part of the engine.
+pub type Prefix = u32;
+
+pub fn prefixed(prefix: Prefix, key: &[u8]) -> Key {
+    let mut whole = Key::from_slice(&prefix.to_be_bytes());
+    whole.extend_from_slice(key);
+    whole
+}
+
+pub trait Engine: Send + Sync {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
+
+    /// Visits `from..until` in order. A commit may show in part while it is under way.
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()>;
+
+    /// Writes batches, given in ascending order of prefix, and syncs them. After a crash, each
+    /// batch is there whole or not at all, and the last one only with all the others.
+    fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    #[default]
+    Sled,
+    Fjall,
+}
+
+impl EngineKind {
+    pub(crate) fn open(self, path: &Path, cache_bytes: usize) -> io::Result<Arc<dyn Engine>> {
+        Ok(match self {
+            Self::Sled => Arc::new(sled::Sled::open(path, cache_bytes)?),
+            Self::Fjall => Arc::new(fjall::Fjall::open(path, cache_bytes)?),
+        })
+    }
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sled => "sled",
+            Self::Fjall => "fjall",
+        })
+    }
+}
+
+impl FromStr for EngineKind {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        [Self::Sled, Self::Fjall]
+            .into_iter()
+            .find(|kind| kind.to_string() == text)
+            .ok_or("expected sled or fjall")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn contents(
+        engine: &dyn Engine,
+        from: &[u8],
+        until: &[u8],
+        most: usize,
+    ) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let mut seen = Vec::new();
+        let mut visit = |key: &[u8], value: &[u8]| {
+            seen.push((key.to_vec(), value.to_vec()));
+            Ok(seen.len() < most)
+        };
+        engine.scan(from, until, &mut visit).unwrap();
+        seen
+    }
+
+    fn behaves_as_a_sorted_map_across_reopens(kind: EngineKind) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut rng = rand::rngs::StdRng::seed_from_u64(1);
+        let mut model = BTreeMap::new();
+        for round in 0..4 {
+            let engine = kind.open(folder.path(), 1 << 20).unwrap();
+            for _ in 0..3 {
+                let mut batches = [(1, Writes::new()), (2, Writes::new())];
+                for (prefix, writes) in &mut batches {
+                    for _ in 0..2000 {
+                        let key = Key::from_slice(&rng.random_range(0..3000_u16).to_be_bytes());
+                        let keep = rng.random_bool(if round == 2 { 0.02 } else { 0.8 });
+                        let value = keep.then(|| vec![rng.random(); rng.random_range(0..200)]);
+                        model.insert(prefixed(*prefix, &key).to_vec(), value.clone());
+                        writes.insert(key, value.map(Into::into));
+                    }
+                }
+                engine
+                    .commit(&batches.each_ref().map(|(prefix, writes)| (*prefix, writes)))
+                    .unwrap();
+            }
+            for (key, value) in &model {
+                assert_eq!(&engine.get(key).unwrap(), value);
+            }
+            let (from, until) = (prefixed(1, &[5]).to_vec(), prefixed(2, &[3]).to_vec());
+            let live = model
+                .range(from.clone()..until.clone())
+                .filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+            let live: Vec<_> = live.collect();
+            assert_eq!(contents(&*engine, &from, &until, usize::MAX), live);
+            assert_eq!(contents(&*engine, &from, &until, 3), live[..3]);
+        }
+    }
+
+    #[test]
+    fn sled_behaves_as_a_sorted_map_across_reopens() {
+        behaves_as_a_sorted_map_across_reopens(EngineKind::Sled);
+    }
+
+    #[test]
+    fn fjall_behaves_as_a_sorted_map_across_reopens() {
+        behaves_as_a_sorted_map_across_reopens(EngineKind::Fjall);
+    }
+}

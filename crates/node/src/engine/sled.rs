@@ -1,0 +1,171 @@
+//! The sled engine.
+//!
+//! sled makes everything between two flushes durable as one unit, and with its own flusher off
+//! only `commit` flushes. So a batch is atomic without `apply_batch`, which would lock every leaf
+//! that it touches against readers for as long as it runs.
+//!
+//! This version of sled never evicts a leaf that has been written: flushing sets the leaf's
+//! `max_unflushed_epoch`, nothing clears it, and eviction passes over leaves that have one. Closing
+//! and reopening the database is the only way to release them, so that is what `commit` does once
+//! they add up to the allowance.
+
+use std::io;
+use std::path::Path;
+
+use parking_lot::{Mutex, RwLock};
+use sled::{Config, Db, Tree};
+
+use super::{Engine, Prefix, Visit, Writes, prefixed};
+
+const LEAF_FANOUT: usize = 64;
+/// A leaf splits in half when full, so it averages about 70%.
+const ENTRIES_PER_LEAF: u64 = LEAF_FANOUT as u64 * 7 / 10;
+/// What an entry takes in memory besides its key and value.
+const ENTRY_OVERHEAD_BYTES: u64 = 56;
+/// Small batches share a flush, which syncs several files.
+const KEYS_PER_FLUSH: u64 = 8192;
+
+pub struct Sled {
+    config: Config,
+    pinned_allowance_bytes: u64,
+    /// `None` after a failed reopen.
+    open: RwLock<Option<Open>>,
+    writing: Mutex<Written>,
+}
+
+struct Open {
+    /// A handle is not `Sync`, and flushes when dropped, so threads borrow them from here.
+    idle_handles: Mutex<Vec<Tree<LEAF_FANOUT>>>,
+    database: Mutex<Db<LEAF_FANOUT>>,
+}
+
+/// Totals since the database was opened.
+#[derive(Default)]
+struct Written {
+    entries: u64,
+    entry_bytes: u64,
+    leaves: u64,
+    leaf_disk_bytes: u64,
+    /// A batch is in memory in part, and must never be flushed.
+    is_torn: bool,
+}
+
+impl Written {
+    fn pinned_bytes(&self, disk_bytes: u64) -> u64 {
+        // A leaf that is flushed twice is pinned once, so no more are pinned than exist.
+        let all_leaves = disk_bytes / (self.leaf_disk_bytes / self.leaves.max(1)).max(1);
+        let entry_bytes = self.entry_bytes / self.entries.max(1) + ENTRY_OVERHEAD_BYTES;
+        self.leaves.min(all_leaves) * ENTRIES_PER_LEAF * entry_bytes
+    }
+}
+
+impl Open {
+    fn new(config: &Config) -> io::Result<Self> {
+        Ok(Self { idle_handles: Mutex::default(), database: Mutex::new(config.open()?) })
+    }
+}
+
+impl Sled {
+    pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
+        let config = Config::new()
+            .path(path)
+            .flush_every_ms(None)
+            .cache_capacity_bytes(cache_bytes)
+            .zstd_compression_level(-5);
+        let open = RwLock::new(Some(Open::new(&config)?));
+        Ok(Self {
+            config,
+            pinned_allowance_bytes: 2 * cache_bytes as u64,
+            open,
+            writing: Mutex::default(),
+        })
+    }
+
+    fn with_tree<T>(
+        &self,
+        work: impl FnOnce(&Tree<LEAF_FANOUT>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let open = self.open.read();
+        let open = open.as_ref().ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        let idle = open.idle_handles.lock().pop();
+        // A panic in `work` must not drop the handle: that would flush half of a batch.
+        let tree =
+            std::mem::ManuallyDrop::new(idle.unwrap_or_else(|| Tree::clone(&open.database.lock())));
+        let result = work(&tree);
+        open.idle_handles.lock().push(std::mem::ManuallyDrop::into_inner(tree));
+        result
+    }
+
+    fn flush(&self, written: &mut Written) -> io::Result<()> {
+        let flushed = self.with_tree(Tree::flush)?;
+        written.leaves += flushed.objects_flushed;
+        written.leaf_disk_bytes += flushed.write_batch.heap_bytes_written;
+        if written.pinned_bytes(crate::folder::disk_bytes(&self.config.path)?)
+            > self.pinned_allowance_bytes
+        {
+            let mut open = self.open.write();
+            *open = None;
+            *open = Some(Open::new(&self.config)?);
+            *written = Written::default();
+        }
+        Ok(())
+    }
+}
+
+impl Engine for Sled {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.with_tree(|tree| tree.get(key))?.map(|value| value.to_vec()))
+    }
+
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()> {
+        self.with_tree(|tree| {
+            // Given an upper bound, sled reads on to the end of the tree in search of more.
+            for item in tree.range(from..) {
+                let (key, value) = item?;
+                if *key >= *until || !visit(&key, &value)? {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()> {
+        let mut written = self.writing.lock();
+        if written.is_torn {
+            return Err(io::Error::other("an earlier write failed"));
+        }
+        let mut unflushed = 0;
+        for &(prefix, writes) in batches {
+            if unflushed >= KEYS_PER_FLUSH {
+                self.flush(&mut written)?;
+                unflushed = 0;
+            }
+            written.is_torn = true;
+            self.with_tree(|tree| {
+                for (key, value) in writes {
+                    let key = prefixed(prefix, key);
+                    written.entry_bytes +=
+                        (key.len() + value.as_ref().map_or(0, |value| value.len())) as u64;
+                    match value {
+                        Some(value) => tree.insert(key, &value[..])?,
+                        None => tree.remove(key)?,
+                    };
+                }
+                Ok(())
+            })?;
+            written.is_torn = false;
+            written.entries += writes.len() as u64;
+            unflushed += writes.len() as u64;
+        }
+        self.flush(&mut written)
+    }
+}
+
+impl Drop for Sled {
+    fn drop(&mut self) {
+        if self.writing.get_mut().is_torn {
+            std::mem::forget(self.open.get_mut().take());
+        }
+    }
+}

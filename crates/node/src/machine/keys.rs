@@ -1,0 +1,72 @@
+//! The layout of a table. Integers in keys are big-endian, and every value is a versioned record.
+
+use std::io;
+
+use linkraft_core::domain::DomainId;
+use linkraft_core::shard::LinkKey;
+use linkraft_wire::command::UrlHash;
+
+use crate::engine::Key;
+use crate::halt::damage;
+
+/// The applied index and membership. It is the replica's own, and no part of a snapshot.
+pub const HEADER: &[u8] = &[0x00];
+pub const LEDGER: &[u8] = &[0x01];
+pub const DIRECTORY: &[u8] = &[0x02];
+pub const COUNTERS: &[u8] = &[0x03];
+pub const MACHINES: &[u8] = &[0x04];
+/// Then a sequence number.
+pub const CLICK_BATCH: u8 = 0x10;
+/// Then a domain and a code.
+pub const LINK: u8 = 0x20;
+/// Then a domain and a code.
+pub const TALLY: u8 = 0x30;
+/// Then a point and a digest.
+pub const URL_CLAIM: u8 = 0x40;
+/// Then a day of the group's clock, a kind and an id.
+pub const EXPIRING: u8 = 0x50;
+/// Then a domain, a creator, an inverted time and a code.
+pub const BY_TIME: u8 = 0x60;
+/// Then a tag's hash, and the same as [`BY_TIME`].
+pub const BY_TAG: u8 = 0x61;
+/// Sorts after every key.
+pub const END: &[u8] = &[0xff];
+
+pub fn join(parts: &[&[u8]]) -> Key {
+    let mut key = Key::new();
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+/// The first key after `key`.
+pub fn after(key: &[u8]) -> Key {
+    join(&[key, &[0]])
+}
+
+pub fn of_link(kind: u8, link: &LinkKey) -> Key {
+    join(&[&[kind], &link.domain.to_be_bytes(), link.code.as_bytes()])
+}
+
+pub fn url_claim(url: UrlHash) -> Key {
+    join(&[&[URL_CLAIM], &url.point.to_be_bytes(), &url.digest.to_be_bytes()])
+}
+
+/// Takes a key apart from the front.
+pub struct Parts<'a>(pub &'a [u8]);
+
+impl<'a> Parts<'a> {
+    pub fn take<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let (first, rest) =
+            self.0.split_first_chunk().ok_or_else(|| damage("a stored key is too short"))?;
+        self.0 = rest;
+        Ok(*first)
+    }
+
+    pub fn code(self) -> io::Result<&'a str> {
+        std::str::from_utf8(self.0).map_err(damage)
+    }
+
+    pub fn link(mut self) -> io::Result<LinkKey> {
+        Ok(LinkKey { domain: DomainId::from_be_bytes(self.take()?), code: self.code()?.into() })
+    }
+}

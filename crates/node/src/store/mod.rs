@@ -1,0 +1,188 @@
+//! The state of every replica on this node, in one engine.
+//!
+//! Each replica has a prefix. Its [`Header`] is the first key there and is committed in the same
+//! batch as its data, so the applied index and the data cannot fall out of step. A snapshot is
+//! written under a fresh prefix with its header last; at start-up a prefix without a header is
+//! garbage, and of two with the same replica the higher one counts.
+
+mod state;
+mod table;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use linkraft_wire::codec;
+use linkraft_wire::directory::ReplicaId;
+use parking_lot::Mutex;
+pub use state::{Header, State};
+pub use table::{Read, Table};
+use tokio::sync::watch;
+pub use view::{Pairs, Staged, VIEW_LOST, View};
+
+use crate::engine::{Engine, EngineKind, Key, Prefix, Writes, prefixed};
+use crate::fault;
+use crate::halt::damage;
+use crate::machine::keys;
+use crate::watermark::Watermark;
+
+/// The last prefix holds nothing but the count of commits.
+const OWN_PREFIX: Prefix = Prefix::MAX;
+const SWEEP_KEYS: usize = 50_000;
+
+pub struct Store {
+    engine: Arc<dyn Engine>,
+    /// Held for the length of a commit.
+    commits: Mutex<(u64, Watermark)>,
+    /// Held for the length of a checkpoint or a sweep. It has the prefixes to delete, and how far
+    /// each has got.
+    upkeep: Mutex<VecDeque<(Prefix, Key)>>,
+    discarded: watch::Sender<Vec<Prefix>>,
+    states: Mutex<Vec<Weak<State>>>,
+    next_prefix: AtomicU32,
+    /// The bytes written since the last checkpoint began.
+    dirty: watch::Sender<usize>,
+    checkpoint_bytes: usize,
+}
+
+impl Store {
+    /// Opens the engine and finds each replica's prefix. `cache_bytes` is the process's whole
+    /// budget, of which the engine's cache gets a quarter and each checkpoint a sixteenth.
+    pub fn open(
+        path: &Path,
+        kind: EngineKind,
+        cache_bytes: usize,
+    ) -> io::Result<(Arc<Self>, BTreeMap<ReplicaId, Prefix>)> {
+        let engine = kind.open(path, cache_bytes / 4)?;
+        let commits = engine
+            .get(&prefixed(OWN_PREFIX, &[0]))?
+            .map_or(Ok(0), |stored| codec::decode(&stored))?;
+        let watermark = Watermark::check(path, commits)?;
+
+        let (mut replicas, mut discarded, mut next_prefix) = (BTreeMap::new(), Vec::new(), 0);
+        while let Some(prefix) = first_prefix_from(&*engine, next_prefix)? {
+            match engine.get(&prefixed(prefix, keys::HEADER))? {
+                Some(header) => discarded
+                    .extend(replicas.insert(codec::decode::<Header>(&header)?.replica, prefix)),
+                None => discarded.push(prefix),
+            }
+            next_prefix = prefix + 1;
+        }
+        let store = Self {
+            engine,
+            commits: Mutex::new((commits, watermark)),
+            upkeep: Mutex::default(),
+            discarded: watch::Sender::new(discarded),
+            states: Mutex::default(),
+            next_prefix: AtomicU32::new(next_prefix),
+            dirty: watch::Sender::new(0),
+            checkpoint_bytes: cache_bytes / 16,
+        };
+        // A killed process may have left a commit that is written but not synced.
+        store.commit(Vec::new())?;
+        Ok((Arc::new(store), replicas))
+    }
+
+    fn new_prefix(&self) -> Prefix {
+        self.next_prefix.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn commit(&self, batches: Vec<(Prefix, &Writes)>) -> io::Result<()> {
+        let mut commits = self.commits.lock();
+        commits.0 += 1;
+        let count =
+            Writes::from([(Key::from_slice(&[0]), Some(codec::encode(&commits.0)[..].into()))]);
+        let mut batches = batches;
+        batches.push((OWN_PREFIX, &count));
+        batches.sort_unstable_by_key(|&(prefix, _)| prefix);
+        self.engine.commit(&batches)?;
+        commits.1.note(commits.0)
+    }
+
+    /// Makes everything that has been applied durable. Applying goes on meanwhile.
+    pub fn checkpoint(&self) -> io::Result<()> {
+        let _alone = self.upkeep.lock();
+        self.dirty.send_replace(0);
+        let mut states = Vec::new();
+        self.states
+            .lock()
+            .retain(|state| state.upgrade().map(|state| states.push(state)).is_some());
+        let frozen = states
+            .iter()
+            .filter_map(|state| state.freeze().map(|frozen| Some((state, frozen?))).transpose());
+        let frozen: Vec<_> = frozen.collect::<io::Result<_>>()?;
+        if !frozen.is_empty() {
+            self.commit(
+                frozen.iter().map(|(_, frozen)| (frozen.prefix, &*frozen.writes)).collect(),
+            )?;
+            fault::crash_point("checkpoint");
+        }
+        for (state, frozen) in &frozen {
+            state.thaw(frozen);
+        }
+        Ok(())
+    }
+
+    /// Returns once enough has been written for a checkpoint.
+    pub async fn checkpoint_due(&self) {
+        self.dirty.subscribe().wait_for(|&dirty| dirty >= self.checkpoint_bytes).await.ok();
+    }
+
+    /// Holds back applying while checkpoints cannot keep up, which bounds memory.
+    pub async fn room(&self) {
+        if *self.dirty.borrow() >= 2 * self.checkpoint_bytes {
+            self.dirty.subscribe().wait_for(|&dirty| dirty < 2 * self.checkpoint_bytes).await.ok();
+        }
+    }
+
+    fn add_dirty(&self, bytes: usize) {
+        self.dirty.send_if_modified(|dirty| {
+            *dirty += bytes;
+            *dirty >= self.checkpoint_bytes
+        });
+    }
+
+    pub fn discard(&self, prefix: Prefix) {
+        self.discarded.send_modify(|discarded| discarded.push(prefix));
+    }
+
+    /// Returns once there is something to sweep.
+    pub async fn discards_due(&self) {
+        self.discarded.subscribe().wait_for(|discarded| !discarded.is_empty()).await.ok();
+    }
+
+    /// Deletes some of what was discarded, and says whether there is more.
+    pub fn sweep(&self) -> io::Result<bool> {
+        let mut garbage = self.upkeep.lock();
+        garbage.extend(
+            self.discarded.send_replace(Vec::new()).into_iter().map(|prefix| (prefix, Key::new())),
+        );
+        let Some((prefix, from)) = garbage.pop_front() else { return Ok(false) };
+        let mut removals = Writes::new();
+        Table::new(self.engine.clone(), prefix).scan(&from, keys::END, &mut |key, _| {
+            removals.insert(key.into(), None);
+            Ok(removals.len() < SWEEP_KEYS)
+        })?;
+        if let Some((last, _)) = removals.last_key_value() {
+            self.commit(vec![(prefix, &removals)])?;
+            garbage.push_front((prefix, last.clone()));
+        }
+        Ok(!garbage.is_empty())
+    }
+}
+
+fn first_prefix_from(engine: &dyn Engine, from: Prefix) -> io::Result<Option<Prefix>> {
+    let mut found = None;
+    engine.scan(&from.to_be_bytes(), &OWN_PREFIX.to_be_bytes(), &mut |key, _| {
+        found = Some(Prefix::from_be_bytes(
+            *key.first_chunk().ok_or_else(|| damage("a stored key is too short"))?,
+        ));
+        Ok(false)
+    })?;
+    Ok(found)
+}
