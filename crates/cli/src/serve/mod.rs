@@ -1,22 +1,198 @@
-//! The commands that work on a data folder.
+//! The commands that work on a data folder. `serve` only wires a process to a router.
 
+mod greeting;
+mod settings;
+
+use std::io::{BufWriter, IsTerminal, Write};
+use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, anyhow};
+use linkraft_node::{Founding, Process};
+use linkraft_router::{Router, Server, Tls};
+use prometheus_client::registry::Registry;
+pub use settings::Args;
+use settings::{LogFormat, Role};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{Usage, output, private_file};
 
 pub const DEFAULT_DATA: &str = "linkraft-data";
+const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
+const DEFAULT_CACHE_MB: u32 = 512;
+const BACKLOG: u32 = 4096;
+/// A process with a quorum at hand is ready well within this; one without starts serving anyway.
+const READY_WAIT: Duration = Duration::from_secs(1);
+/// These libraries log routine events as errors, and some name stored keys. What matters in them
+/// comes back to Linkraft as an error, and is reported there.
+const QUIET_LIBRARIES: &str = "openraft=off,sled=off,fjall=error,lsm_tree=error,sfa=error";
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: Args) -> anyhow::Result<()> {
-    bail!("this build has no server")
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let args = args.settled()?;
+    start_logging(&args)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(64)
+        .build()?;
+    let ended = runtime.block_on(serve(args));
+    // Everything acknowledged is in the log, and the stores must not flush on their way out after
+    // a failure. So nothing is unwound.
+    std::mem::forget(runtime);
+    ended
 }
 
-pub fn recover_key(_data: &Path) -> anyhow::Result<()> {
-    bail!("this build has no server")
+fn start_logging(args: &Args) -> anyhow::Result<()> {
+    let level = args.log_level.as_deref().unwrap_or("info");
+    let filter = EnvFilter::try_new(format!("{QUIET_LIBRARIES},{level}"))
+        .map_err(|error| Usage(format!("--log-level {level}: {error}")))?;
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    match args.log_format.unwrap_or_default() {
+        LogFormat::Text => {
+            logs.with_target(false).with_ansi(std::io::stderr().is_terminal()).init()
+        }
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    Ok(())
 }
 
-pub fn salvage(_data: &Path, _file: &Path) -> anyhow::Result<()> {
-    bail!("this build has no server")
+async fn listen(flag: &str, address: &str) -> anyhow::Result<(TcpListener, SocketAddr)> {
+    let resolved = tokio::net::lookup_host(address).await.map(|mut found| found.next());
+    let not_an_address = || {
+        Usage(format!(
+            "{flag} takes an address and port of this machine, such as {DEFAULT_LISTEN}, not {address:?}"
+        ))
+    };
+    let resolved = resolved.with_context(not_an_address)?.ok_or_else(not_an_address)?;
+    let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    let listener = socket.bind(resolved).and_then(|()| socket.listen(BACKLOG));
+    let listener = listener.map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; give {flag} another address or port")
+    })?;
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut asked_to_stop =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let file_limit =
+        rlimit::increase_nofile_limit(1 << 16).context("cannot raise the limit on open files")?;
+    let (role, secrets, admin_key) =
+        (args.role.unwrap_or_default(), args.secrets()?, args.admin_key()?);
+    let tls = match args.tls_cert.zip(args.tls_key) {
+        Some((chain, key)) => Some(Tls::load(chain, key).await.map_err(anyhow::Error::msg)?),
+        None => None,
+    };
+    let (listener, address) =
+        listen("--listen", args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
+    let (peer_listener, peer_listen) = match args.peer_listen.filter(|_| role != Role::Router) {
+        Some(address) => Some(listen("--peer-listen", &address).await?).unzip(),
+        None => (None, None),
+    };
+
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let listen_url = linkraft_core::domain::parse_base_url(&format!("{scheme}://{address}")).ok();
+    let data = args.data.unwrap_or_else(|| DEFAULT_DATA.into());
+    let cache_bytes = (args.cache_mb.unwrap_or(DEFAULT_CACHE_MB) as usize) << 20;
+    // Beside a router, a node's shares of the budget come to half of it.
+    let (node_budget, router_cache_bytes) = match role {
+        Role::All => (cache_bytes, cache_bytes / 2),
+        Role::Node => (cache_bytes * 2, 1 << 16),
+        Role::Router => (0, cache_bytes),
+    };
+    let config = linkraft_node::Config {
+        data: data.clone(),
+        engine: args.engine,
+        cache_bytes: node_budget,
+        is_router_only: role == Role::Router,
+        peer_listen,
+        advertise: args.advertise,
+        zone: args.zone,
+        peers: args.peers.unwrap_or_default(),
+        join: args.join.unwrap_or_default(),
+        secrets,
+        public_url: args.public_url,
+        listen_url: listen_url.filter(|_| !address.ip().is_unspecified()),
+        founding: Founding {
+            preset: args.preset,
+            shards: args.shards,
+            replicas: args.replicas,
+            admin_key,
+        },
+    };
+    let mut process = tokio::select! {
+        started = Process::start(config, peer_listener) => started.map_err(anyhow::Error::msg)?,
+        () = asked_to_stop() => return Ok(()),
+    };
+
+    let mut registry = Registry::with_prefix("linkraft");
+    process.register_metrics(&mut registry);
+    let trusted_proxies =
+        args.trusted_proxy.into_iter().flatten().map(|network| network.0).collect();
+    let config = linkraft_router::Config {
+        cache_bytes: router_cache_bytes,
+        trusted_proxies,
+        serves_links: role != Role::Node,
+    };
+    let router = Router::start(process.cluster.clone(), config, registry);
+    process.announced_within(READY_WAIT).await;
+    greeting::print(scheme, address, &data, role);
+
+    let stop = async {
+        tokio::select! {
+            () = asked_to_stop() => tracing::info!("stopping"),
+            () = process.removed() => tracing::info!("this node has been removed from its cluster, and stops"),
+        }
+        router.begin_stopping();
+        process.hand_over().await;
+    };
+    let server = Server { router: router.clone(), listener, tls, file_limit };
+    let serve_and_finish = async {
+        // Spawned, so that connections are accepted on a worker and start on its own queue.
+        let (stopped, has_stopped) = tokio::sync::oneshot::channel::<()>();
+        let serving = tokio::spawn(server.run(async { has_stopped.await.unwrap_or(()) }));
+        stop.await;
+        drop(stopped);
+        serving.await?;
+        router.finish().await;
+        process.finish().await.map_err(anyhow::Error::msg)
+    };
+    tokio::select! {
+        finished = serve_and_finish => finished,
+        message = process.failed() => Err(anyhow!(message)),
+    }
+}
+
+pub fn recover_key(data: &Path) -> anyhow::Result<()> {
+    let file = linkraft_node::recover_admin_key(data).map_err(anyhow::Error::msg)?;
+    output::note(format_args!(
+        "A new admin key is in {}. It works within seconds while that node runs and has a quorum.",
+        file.display()
+    ));
+    output::note("Then revoke the lost one: linkraft key list");
+    Ok(())
+}
+
+pub fn salvage(data: &Path, file: &Path) -> anyhow::Result<()> {
+    let manifest = private_file::write(file, |file| {
+        let mut out = BufWriter::new(file);
+        let manifest = linkraft_node::salvage(data, &mut out).map_err(anyhow::Error::msg)?;
+        out.flush()?;
+        Ok(manifest)
+    })?;
+    output::note(format_args!(
+        "Wrote {} to {}. It lacks the writes that had not reached this node.",
+        output::counted(manifest.links, "link"),
+        file.display()
+    ));
+    Ok(())
 }

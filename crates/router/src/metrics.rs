@@ -1,0 +1,167 @@
+//! A router's Prometheus metrics. Each worker counts for itself, and a scrape adds them up.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Weak;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use crate::per_worker::PerWorker;
+use crate::router::Router;
+
+const ROUTE_NAMES: [&str; 5] = ["redirect", "create", "batch", "api", "other"];
+const BUCKET_MICROS: [u64; 14] = [
+    50, 100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000,
+    10_000_000,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Redirect,
+    Create,
+    Batch,
+    Api,
+    Other,
+}
+
+#[derive(Clone, Default)]
+struct Requests {
+    by_status: Vec<(StatusCode, u64)>,
+    /// The last is for anything slower.
+    buckets: [u64; BUCKET_MICROS.len() + 1],
+    micros: u64,
+}
+
+#[derive(Default)]
+struct Counts {
+    routes: [Requests; ROUTE_NAMES.len()],
+    cache_hits: u64,
+    cache_misses: u64,
+}
+
+#[derive(Default)]
+pub struct Metrics {
+    counts: PerWorker<Counts>,
+    pub code_space_used: Mutex<Vec<(String, f64)>>,
+}
+
+impl Metrics {
+    pub fn count_request(&self, route: Route, status: StatusCode, took: Duration) {
+        let (mut counts, micros) = (self.counts.own(), took.as_micros() as u64);
+        let requests = &mut counts.routes[route as usize];
+        match requests.by_status.iter_mut().find(|(seen, _)| *seen == status) {
+            Some((_, count)) => *count += 1,
+            None => requests.by_status.push((status, 1)),
+        }
+        requests.buckets[BUCKET_MICROS.iter().take_while(|&&bound| bound < micros).count()] += 1;
+        requests.micros += micros;
+    }
+
+    pub fn count_cache_read(&self, is_hit: bool) {
+        let mut counts = self.counts.own();
+        *(if is_hit { &mut counts.cache_hits } else { &mut counts.cache_misses }) += 1;
+    }
+}
+
+#[derive(Debug)]
+pub struct RouterCollector(pub Weak<Router>);
+
+impl Collector for RouterCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let Some(router) = self.0.upgrade() else { return Ok(()) };
+        let (metrics, cluster, directory) =
+            (&router.metrics, &router.cluster, router.cluster.directory());
+        let workers: Vec<_> = metrics
+            .counts
+            .each()
+            .map(|counts| (counts.routes.clone(), counts.cache_hits, counts.cache_misses))
+            .collect();
+        let of_route = |route: usize| workers.iter().map(move |(routes, ..)| &routes[route]);
+
+        let mut family = encoder.encode_descriptor(
+            "http_requests",
+            "Requests answered.",
+            None,
+            MetricType::Counter,
+        )?;
+        for (route, name) in ROUTE_NAMES.into_iter().enumerate() {
+            let mut totals: BTreeMap<StatusCode, u64> = BTreeMap::new();
+            for &(status, count) in of_route(route).flat_map(|requests| &requests.by_status) {
+                *totals.entry(status).or_default() += count;
+            }
+            for (status, count) in totals {
+                ConstCounter::new(count).encode(
+                    family.encode_family(&[("route", name), ("status", status.as_str())])?,
+                )?;
+            }
+        }
+        let mut family = encoder.encode_descriptor(
+            "http_request_seconds",
+            "Time to answer a request.",
+            None,
+            MetricType::Histogram,
+        )?;
+        for (route, name) in ROUTE_NAMES.into_iter().enumerate() {
+            let bounds = BUCKET_MICROS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::MAX]);
+            let count = |(bucket, bound)| {
+                (bound, of_route(route).map(|requests| requests.buckets[bucket]).sum())
+            };
+            let buckets: Vec<(f64, u64)> = bounds.enumerate().map(count).collect();
+            let seconds = of_route(route).map(|requests| requests.micros as f64 / 1e6).sum();
+            let total = buckets.iter().map(|&(_, count)| count).sum();
+            family
+                .encode_family(&[("route", name)])?
+                .encode_histogram::<NoLabelSet>(seconds, total, &buckets, None)?;
+        }
+        let help = "The share of a domain's code space that is used, for the fullest domains.";
+        let mut family =
+            encoder.encode_descriptor("code_space_used", help, None, MetricType::Gauge)?;
+        for (domain, used) in metrics.code_space_used.lock().iter() {
+            ConstGauge::new(*used).encode(family.encode_family(&[("domain", domain.as_str())])?)?;
+        }
+
+        let mut put = |name, help, metric: &dyn EncodeMetric| {
+            metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
+        };
+        let (hits, misses) = workers
+            .iter()
+            .fold((0, 0), |(hits, misses), worker| (hits + worker.1, misses + worker.2));
+        let leaderless =
+            directory.groups().filter(|&(group, _)| cluster.leader(group).is_none()).count();
+        let unreachable =
+            directory.members.keys().filter(|&&node| !cluster.is_reachable(node)).count();
+        put(
+            "cache_hits",
+            "Redirects that found their link in the cache.",
+            &ConstCounter::new(hits),
+        )?;
+        put("cache_misses", "Redirects that had to ask a shard.", &ConstCounter::new(misses))?;
+        put(
+            "cache_bytes",
+            "Size of the cached links.",
+            &ConstGauge::new(router.cache.bytes() as i64),
+        )?;
+        put(
+            "clicks_dropped",
+            "Clicks left uncounted because too many were waiting.",
+            &ConstCounter::new(router.clicks.dropped()),
+        )?;
+        put(
+            "groups_without_leader",
+            "Groups whose leader this process cannot reach.",
+            &ConstGauge::new(leaderless as i64),
+        )?;
+        put(
+            "nodes_unreachable",
+            "Members that this process cannot reach.",
+            &ConstGauge::new(unreachable as i64),
+        )
+    }
+}

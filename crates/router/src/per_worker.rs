@@ -1,0 +1,31 @@
+//! A value for each worker thread, so that the redirect path takes no lock that they all share.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+
+/// Keeps neighbours off one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Slot<T>(Mutex<T>);
+
+pub struct PerWorker<T>(Box<[Slot<T>]>);
+
+impl<T: Default> Default for PerWorker<T> {
+    fn default() -> Self {
+        let workers = tokio::runtime::Handle::current().metrics().num_workers();
+        Self((0..workers).map(|_| Slot::default()).collect())
+    }
+}
+
+impl<T> PerWorker<T> {
+    pub fn own(&self) -> MutexGuard<'_, T> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed));
+        self.0[NUMBER.with(|&number| number) % self.0.len()].0.lock()
+    }
+
+    pub fn each(&self) -> impl ExactSizeIterator<Item = MutexGuard<'_, T>> {
+        self.0.iter().map(|slot| slot.0.lock())
+    }
+}

@@ -1,0 +1,241 @@
+//! Counting clicks off the redirect path.
+//!
+//! Each worker sums its own. Every few seconds the sums go to the shards as numbered commands,
+//! which are sent again until they are acknowledged and so count exactly once.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
+use linkraft_core::time::Time;
+use linkraft_wire::clicks::{Agent, ClickBatch, DIRECT, OTHER_REFERRERS, Row};
+use linkraft_wire::cluster::{Cluster, Session};
+use linkraft_wire::command::Op;
+use linkraft_wire::directory::Group;
+use tokio::sync::{Notify, mpsc};
+
+use super::{Visit, visitor};
+use crate::per_worker::PerWorker;
+
+const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
+const RESEND_PAUSE: Duration = Duration::from_millis(200);
+const FINISH_WAIT: Duration = Duration::from_secs(5);
+const FINISH_POLL: Duration = Duration::from_millis(10);
+/// Of all workers together. At half of this they are flushed early.
+const SUMMED_ROWS: usize = 1 << 20;
+/// Rows and batches that wait for shards that cannot be reached: well over an hour of batches.
+const UNSENT_ROWS: usize = 1 << 21;
+const UNSENT_BATCHES: usize = 1024;
+const REFERRERS: usize = 16_384;
+const REMEMBERED_AGENTS: usize = 4096;
+
+#[derive(Default)]
+struct Sums {
+    /// A referrer is its place in `referrers`, plus [`FIRST_HOST`].
+    counts: HashMap<(LinkKey, u16, Agent), u32>,
+    referrers: Vec<String>,
+    referrer_numbers: HashMap<String, u16>,
+}
+
+const DIRECT_NUMBER: u16 = 0;
+const OTHER_NUMBER: u16 = 1;
+const FIRST_HOST: u16 = 2;
+
+impl Sums {
+    fn number_of(&mut self, referrer: &[u8]) -> u16 {
+        if referrer.is_empty() {
+            return DIRECT_NUMBER;
+        }
+        let Some(host) = visitor::referrer_host(referrer) else { return OTHER_NUMBER };
+        match self.referrer_numbers.get(host) {
+            Some(&number) => number,
+            None if self.referrers.len() >= REFERRERS => OTHER_NUMBER,
+            None => {
+                let number = FIRST_HOST + self.referrers.len() as u16;
+                self.referrers.push(host.to_ascii_lowercase());
+                self.referrer_numbers.insert(host.into(), number);
+                number
+            }
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.counts.iter().map(|((key, referrer, agent), &count)| {
+            let referrer = match *referrer {
+                DIRECT_NUMBER => DIRECT,
+                OTHER_NUMBER => OTHER_REFERRERS,
+                host => &self.referrers[usize::from(host - FIRST_HOST)],
+            };
+            Row {
+                point: key.point(),
+                domain: key.domain,
+                code: &key.code,
+                referrer,
+                agent: *agent,
+                count,
+            }
+        })
+    }
+}
+
+#[derive(Default)]
+struct Worker {
+    sums: Sums,
+    /// By a hash of the header, since a few agents make most visits and classing one is slow.
+    agents: HashMap<u64, Agent>,
+}
+
+impl Worker {
+    fn agent_of(&mut self, user_agent: &[u8]) -> Agent {
+        if self.agents.len() >= REMEMBERED_AGENTS {
+            self.agents.clear();
+        }
+        let hash = self.agents.hasher().hash_one(user_agent);
+        *self.agents.entry(hash).or_insert_with(|| visitor::agent_of(user_agent))
+    }
+}
+
+pub struct Clicks {
+    workers: PerWorker<Worker>,
+    rows_per_worker: usize,
+    shards: ShardMap,
+    lanes: Vec<mpsc::Sender<ClickBatch>>,
+    unsent_rows: Arc<AtomicUsize>,
+    dropped: AtomicU64,
+    is_filling: Notify,
+    /// Held during a flush, so that `finish` sees the rows of one that is under way.
+    flushing: tokio::sync::Mutex<()>,
+}
+
+impl Clicks {
+    pub fn start(cluster: &Arc<Cluster>) -> Arc<Self> {
+        let (shards, unsent_rows, workers) = (
+            cluster.directory().shards.clone(),
+            Arc::<AtomicUsize>::default(),
+            PerWorker::default(),
+        );
+        let start_lane = |shard| {
+            let (batches, queue) = mpsc::channel(UNSENT_BATCHES);
+            tokio::spawn(run_lane(cluster.clone(), shard, queue, unsent_rows.clone()));
+            batches
+        };
+        let (lanes, rows_per_worker) =
+            ((0..shards.count()).map(start_lane).collect(), SUMMED_ROWS / workers.each().len());
+        let (dropped, is_filling, flushing) = Default::default();
+        let clicks = Arc::new(Self {
+            workers,
+            rows_per_worker,
+            shards,
+            lanes,
+            unsent_rows,
+            dropped,
+            is_filling,
+            flushing,
+        });
+        let flusher = clicks.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::timeout(FLUSH_INTERVAL, flusher.is_filling.notified()).await.ok();
+                flusher.flush().await;
+            }
+        });
+        clicks
+    }
+
+    pub fn agent_of(&self, visit: &Visit<'_>) -> Agent {
+        self.workers.own().agent_of(visit.user_agent)
+    }
+
+    pub fn count(&self, key: LinkKey, visit: &Visit<'_>) {
+        if visit.is_head {
+            return;
+        }
+        let mut worker = self.workers.own();
+        let agent = worker.agent_of(visit.user_agent);
+        let sums = &mut worker.sums;
+        if sums.counts.len() >= self.rows_per_worker {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
+        let referrer =
+            if agent == Agent::Bot { DIRECT_NUMBER } else { sums.number_of(visit.referrer) };
+        let count = sums.counts.entry((key, referrer, agent)).or_default();
+        *count = count.saturating_add(1);
+        if *count == 1 && sums.counts.len() == self.rows_per_worker / 2 {
+            self.is_filling.notify_one();
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    async fn flush(self: &Arc<Self>) {
+        let (_alone, clicks) = (self.flushing.lock().await, self.clone());
+        if let Err(error) = tokio::task::spawn_blocking(move || clicks.queue_batches()).await {
+            tracing::error!("lost some clicks: {error}");
+        }
+    }
+
+    fn queue_batches(&self) {
+        let take = |mut worker: parking_lot::MutexGuard<'_, Worker>| {
+            // The next few seconds will be like these, and growing a map costs the redirect path.
+            let counts =
+                HashMap::with_capacity_and_hasher(worker.sums.counts.len(), Default::default());
+            std::mem::replace(&mut worker.sums, Sums { counts, ..Sums::default() })
+        };
+        let sums: Vec<Sums> = self.workers.each().map(take).collect();
+        let mut rows: Vec<Row<'_>> = sums.iter().flat_map(Sums::rows).collect();
+        rows.sort_unstable_by_key(|row| row.point);
+        let (day, shard_of) = (Time::now().day(), |row: &Row<'_>| self.shards.shard_of(row.point));
+        for rows in rows
+            .chunk_by(|a, b| shard_of(a) == shard_of(b))
+            .flat_map(|rows| rows.chunks(ClickBatch::ROWS))
+        {
+            let has_room = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel) < UNSENT_ROWS;
+            let lane = &self.lanes[usize::from(shard_of(&rows[0]))];
+            if !has_room || lane.try_send(ClickBatch::new(day, rows.iter().copied())).is_err() {
+                self.unsent_rows.fetch_sub(rows.len(), Ordering::AcqRel);
+                self.dropped.fetch_add(
+                    rows.iter().map(|row| u64::from(row.count)).sum(),
+                    Ordering::Relaxed,
+                );
+            }
+        }
+    }
+
+    pub async fn finish(self: &Arc<Self>) {
+        self.flush().await;
+        let sent = async {
+            while self.unsent_rows.load(Ordering::Acquire) > 0 {
+                tokio::time::sleep(FINISH_POLL).await;
+            }
+        };
+        if tokio::time::timeout(FINISH_WAIT, sent).await.is_err() {
+            tracing::warn!(
+                "stopping with clicks that could not be stored, because their shards have no leader"
+            );
+        }
+    }
+}
+
+async fn run_lane(
+    cluster: Arc<Cluster>,
+    shard: ShardId,
+    mut queue: mpsc::Receiver<ClickBatch>,
+    unsent_rows: Arc<AtomicUsize>,
+) {
+    let mut session = Session::default();
+    while let Some(batch) = queue.recv().await {
+        let rows = batch.row_count();
+        let mut prepared = session.prepare(&[&Op::Clicks(batch)]);
+        while let Err(problem) = cluster.submit(Group::of(shard), &mut prepared).await {
+            tracing::debug!("cannot store clicks yet: {problem}");
+            tokio::time::sleep(RESEND_PAUSE).await;
+        }
+        unsent_rows.fetch_sub(rows, Ordering::AcqRel);
+    }
+}

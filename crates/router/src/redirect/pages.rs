@@ -1,0 +1,118 @@
+//! Answers to visitors, as HTTP responses. No page holds anything that a user wrote.
+
+use axum::body::Body;
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER};
+use hyper::{Response, StatusCode};
+
+use super::{Answer, Redirect};
+
+const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+
+fn respond(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Body>,
+) -> Response<Body> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
+    response
+}
+
+pub fn text(status: StatusCode, message: &str) -> Response<Body> {
+    respond(status, "text/plain; charset=utf-8", format!("{message}\n"))
+}
+
+fn page(
+    status: StatusCode,
+    wants_html: bool,
+    heading: &'static str,
+    advice: &'static str,
+) -> Response<Body> {
+    if !wants_html {
+        return text(status, &format!("{heading}. {advice}"));
+    }
+    let html = format!(
+        "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\
+         <meta name=color-scheme content='light dark'><meta name=robots content=noindex><title>{heading}</title>\
+         <body style='font:1.1rem/1.5 system-ui;max-width:30rem;margin:20vh auto;padding:0 1.5rem'><h1>{heading}</h1><p>{advice}</p>\n"
+    );
+    respond(status, "text/html; charset=utf-8", html)
+}
+
+/// The answer for a reserved path outside the API.
+pub fn fixed_page(path: &str, wants_html: bool) -> Response<Body> {
+    match path {
+        "" => page(
+            StatusCode::OK,
+            wants_html,
+            "Short links",
+            "A link here has a code after the slash.",
+        ),
+        // Crawlers and link previews have to be free to follow links.
+        "robots.txt" => text(StatusCode::OK, "User-agent: *\nDisallow: /api/\nDisallow: /-/"),
+        _ => text(StatusCode::NOT_FOUND, "Not found"),
+    }
+}
+
+impl Redirect {
+    pub fn cache_control(&self) -> HeaderValue {
+        let allowed =
+            self.max_age_secs.and_then(|secs| format!("private, max-age={secs}").try_into().ok());
+        allowed.unwrap_or(NO_STORE)
+    }
+}
+
+impl Answer {
+    pub fn into_response(self, wants_html: bool) -> Response<Body> {
+        let page = |status, heading, advice| page(status, wants_html, heading, advice);
+        let retry_after = |mut response: Response<Body>, secs: u32| {
+            response.headers_mut().insert(RETRY_AFTER, secs.into());
+            response
+        };
+        match self {
+            Self::Redirect(redirect) => {
+                let Ok(location) = HeaderValue::from_str(&redirect.location) else {
+                    return Self::Unavailable.into_response(wants_html);
+                };
+                let mut response = Response::new(Body::empty());
+                *response.status_mut() = redirect.status;
+                response.headers_mut().insert(LOCATION, location);
+                response.headers_mut().insert(CACHE_CONTROL, redirect.cache_control());
+                response
+            }
+            Self::Withheld => page(
+                StatusCode::OK,
+                "A link with limited visits",
+                "Open it in a browser to follow it.",
+            ),
+            Self::NotFound => page(
+                StatusCode::NOT_FOUND,
+                "No such link",
+                "Check the address for a typing mistake.",
+            ),
+            Self::Gone => page(
+                StatusCode::GONE,
+                "This link is gone",
+                "It has expired, or its owner has turned it off.",
+            ),
+            Self::OverBudget { retry_after_secs } => retry_after(
+                page(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "Too many unknown links",
+                    "Wait a minute, then try again.",
+                ),
+                retry_after_secs,
+            ),
+            Self::Unavailable => retry_after(
+                page(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "This link cannot be looked up just now",
+                    "Try again in a moment.",
+                ),
+                1,
+            ),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Serving one connection, and noticing when it has stalled.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::future::poll_fn;
+use std::io;
+use std::net::IpAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{Either, ready};
+use futures_util::task::AtomicWaker;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use linkraft_core::limits;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
+
+use super::dispatch::Dispatcher;
+
+const TLS_HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
+
+/// What a connection and the sweep tell each other. Only answers count as progress, so a client
+/// that trickles an endless request makes none.
+#[derive(Default)]
+pub struct Activity {
+    has_written: AtomicBool,
+    is_answering: AtomicBool,
+    idle_since: Mutex<Option<Instant>>,
+    should_finish: AtomicBool,
+    should_close: AtomicBool,
+    waker: AtomicWaker,
+}
+
+impl Activity {
+    /// Ends the connection after the request under way.
+    pub fn ask_to_finish(&self) {
+        self.should_finish.store(true, Ordering::Release);
+        self.waker.wake();
+    }
+
+    pub fn close_if_idle(&self, now: Instant, patience: Duration) {
+        let mut idle_since = self.idle_since.lock();
+        if self.has_written.swap(false, Ordering::Relaxed)
+            || self.is_answering.load(Ordering::Relaxed)
+        {
+            *idle_since = None;
+        } else if now.duration_since(*idle_since.get_or_insert(now)) >= patience {
+            self.should_close.store(true, Ordering::Release);
+            self.waker.wake();
+        }
+    }
+}
+
+pub async fn serve(
+    stream: TcpStream,
+    peer: IpAddr,
+    tls: Option<TlsAcceptor>,
+    dispatcher: Arc<Dispatcher>,
+    activity: Arc<Activity>,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    stream.set_nodelay(true)?;
+    match tls {
+        None => speak_http(stream, peer, &dispatcher, &activity).await,
+        Some(tls) => {
+            let stream = tokio::time::timeout(TLS_HANDSHAKE_WAIT, tls.accept(stream)).await??;
+            Box::pin(speak_http(stream, peer, &dispatcher, &activity)).await
+        }
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: IpAddr,
+    dispatcher: &Dispatcher,
+    activity: &Activity,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let service = service_fn(|request| {
+        let started = Instant::now();
+        match dispatcher.answer_at_once(&request, peer, started) {
+            Some(response) => Either::Left(ready(Ok::<_, Infallible>(response))),
+            None => {
+                activity.is_answering.store(true, Ordering::Relaxed);
+                Either::Right(Box::pin(dispatcher.answer(request, peer, started).map(|response| {
+                    activity.is_answering.store(false, Ordering::Relaxed);
+                    Ok(response)
+                })))
+            }
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder.header_read_timeout(None).max_buf_size(limits::HEADER_BYTES).writev(false);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(Watched { stream, activity }), service));
+    poll_fn(|context| {
+        activity.waker.register(context.waker());
+        if activity.should_close.load(Ordering::Acquire) {
+            return Poll::Ready(Ok(()));
+        }
+        if activity.should_finish.load(Ordering::Acquire) {
+            connection.as_mut().graceful_shutdown();
+        }
+        connection.as_mut().poll(context).map_err(Into::into)
+    })
+    .await
+}
+
+/// A stream that notes its writes.
+struct Watched<'a, S> {
+    stream: S,
+    activity: &'a Activity,
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<'_, S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        if written.is_ready() {
+            self.activity.has_written.store(true, Ordering::Relaxed);
+        }
+        written
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,135 @@
+//! Gathering writes into commands.
+//!
+//! Each shard has one command under way. What arrives meanwhile becomes the next one, so batches
+//! grow with the load and an idle router adds no delay.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::ShardId;
+use linkraft_core::time::Time;
+use linkraft_wire::cluster::{Cluster, Session};
+use linkraft_wire::command::{COMMAND_BYTES, Op, Outcome};
+use linkraft_wire::directory::Group;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::Instant;
+
+use crate::cache::Cache;
+
+const QUEUED_JOBS: usize = 4096;
+const QUEUED_BYTES: usize = 96 << 20;
+/// A write that has waited this long for its turn is refused rather than sent.
+const QUEUE_WAIT: Duration = Duration::from_secs(3);
+
+/// Operations, handed back with the time of their command and their outcomes.
+pub struct Written {
+    pub now: Time,
+    pub ops: Vec<Op>,
+    pub outcomes: Vec<Outcome>,
+}
+
+struct Job {
+    ops: Vec<Op>,
+    weight: usize,
+    queued_at: Instant,
+    answer: oneshot::Sender<Result<Written, Problem>>,
+}
+
+pub struct Writes {
+    lanes: Vec<mpsc::Sender<Job>>,
+    room: Semaphore,
+}
+
+pub fn overloaded() -> Problem {
+    Cause::Overloaded
+        .because("more requests are waiting than this router can hold; try again shortly")
+}
+
+impl Writes {
+    pub fn start(cluster: &Arc<Cluster>, cache: &Arc<Cache>) -> Self {
+        let start_lane = |shard| {
+            let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
+            tokio::spawn(run_lane(cluster.clone(), cache.clone(), shard, queue));
+            jobs
+        };
+        Self {
+            lanes: (0..cluster.directory().shards.count()).map(start_lane).collect(),
+            room: Semaphore::new(QUEUED_BYTES),
+        }
+    }
+
+    /// Has operations applied together, in order. They should weigh about [`COMMAND_BYTES`] at most.
+    pub async fn write(&self, shard: ShardId, ops: Vec<Op>) -> Result<Written, Problem> {
+        let weight: usize = ops.iter().map(Op::weight).sum();
+        let _room = self.room.try_acquire_many(weight as u32).map_err(|_| overloaded())?;
+        let (answer, answered) = oneshot::channel();
+        self.lanes[usize::from(shard)]
+            .try_send(Job { ops, weight, queued_at: Instant::now(), answer })
+            .map_err(|_| overloaded())?;
+        answered
+            .await
+            .unwrap_or_else(|_| Err(Cause::OutcomeUnknown.because("the router is stopping")))
+    }
+
+    /// A refusal is an error.
+    pub async fn write_one(&self, shard: ShardId, op: Op) -> Result<Outcome, Problem> {
+        match self.write(shard, vec![op]).await?.outcomes.pop().unwrap_or(Outcome::Done) {
+            Outcome::Refused(problem) => Err(*problem),
+            outcome => Ok(outcome),
+        }
+    }
+}
+
+impl Job {
+    fn finish(self, result: Result<(Time, Vec<Outcome>), Problem>) {
+        // A client that has gone wants no answer.
+        self.answer
+            .send(result.map(|(now, outcomes)| Written { now, ops: self.ops, outcomes }))
+            .ok();
+    }
+}
+
+async fn run_lane(
+    cluster: Arc<Cluster>,
+    cache: Arc<Cache>,
+    shard: ShardId,
+    mut queue: mpsc::Receiver<Job>,
+) {
+    let (mut session, mut jobs) = (Session::default(), Vec::new());
+    while let Some(first) = queue.recv().await {
+        let (mut next, mut weight, now) = (Some(first), 0, Instant::now());
+        while let Some(job) = next {
+            if now.duration_since(job.queued_at) > QUEUE_WAIT || job.answer.is_closed() {
+                let is_led = cluster.leader(Group::of(shard)).is_some();
+                job.finish(Err(if is_led {
+                    overloaded()
+                } else {
+                    cluster.no_leader(Group::of(shard))
+                }));
+            } else {
+                weight += job.weight;
+                jobs.push(job);
+            }
+            next = if weight < COMMAND_BYTES { queue.try_recv().ok() } else { None };
+        }
+        if jobs.is_empty() {
+            continue;
+        }
+        let mut prepared =
+            session.prepare(&jobs.iter().flat_map(|job| &job.ops).collect::<Vec<_>>());
+        match cluster.submit(Group::of(shard), &mut prepared).await {
+            Err(problem) => jobs.drain(..).for_each(|job| job.finish(Err(problem.clone()))),
+            Ok(applied) => {
+                let mut outcomes = applied.outcomes.into_iter();
+                for job in jobs.drain(..) {
+                    if let [Op::Change { key, .. }] = &job.ops[..] {
+                        cache.forget(shard, key, applied.changes);
+                    }
+                    let own = outcomes.by_ref().take(job.ops.len()).collect();
+                    job.finish(Ok((prepared.now, own)));
+                }
+            }
+        }
+    }
+}
