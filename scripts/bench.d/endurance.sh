@@ -9,7 +9,7 @@ timed() { measure "$1" rate_of "${@:2}"; }
 
 rate_of() {
     local began=$EPOCHREALTIME
-    "${@:2}" >/dev/null
+    "${@:2}" >/dev/null || return
     echo "{\"done\": $1, \"failed\": 0, \"rate\": $(calc "$1 / ($EPOCHREALTIME - $began)")}"
 }
 

@@ -58,7 +58,8 @@ postgres_load() {
     before=$(sql 'select count(*) from links')
     rm -f "$work"/data/latency.*
     output=$(pgbench -n -M prepared -h 127.0.0.1 -p "$postgres_port" -U bench -f "$parts/$1" \
-        -c "$2" -j $(($2 > 1 ? 2 : 1)) -T "$3" --log-prefix "$work/data/latency" -l "${@:4}" postgres)
+        -c "$2" -j $(($2 > 1 ? 2 : 1)) -T "$3" --log-prefix "$work/data/latency" -l "${@:4}" postgres) ||
+        return
     cat "$work"/data/latency.* | cut -d ' ' -f 3 | sort -n | awk \
         -v rows=$(($(sql 'select count(*) from links') - before)) \
         -v tps="$(awk '$1 == "tps" { print $3 }' <<<"$output")" '
