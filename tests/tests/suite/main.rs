@@ -2,10 +2,13 @@
 
 mod backup;
 mod bad_input;
+mod cli;
 mod clicks;
 mod creating;
 mod domains;
+mod export;
 mod https;
+mod import;
 mod keys;
 mod kit;
 mod lifecycle;
