@@ -1,13 +1,12 @@
 //! The commands, as a user runs them.
 
-use std::io::Cursor;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use linkraft_client::Time;
 use linkraft_tests::{ADMIN_KEY, Cluster, Port, Server, wait};
 
-use crate::{lab, single};
+use crate::{https, lab, qr, single};
 
 const PAGE: &str = "https://example.com/page";
 
@@ -119,11 +118,6 @@ async fn a_closed_pipe_ends_a_command_quietly() {
     }
 }
 
-fn scan(width: usize, height: usize, is_dark: impl FnMut(usize, usize) -> bool) -> String {
-    let mut image = rqrr::PreparedImage::prepare_from_bitmap(width, height, is_dark);
-    image.detect_grids()[0].decode().unwrap().1
-}
-
 #[tokio::test]
 async fn a_decoder_reads_the_qr_codes() {
     let lab = lab().await;
@@ -134,17 +128,11 @@ async fn a_decoder_reads_the_qr_codes() {
     let rows: Vec<Vec<char>> = text.lines().map(|line| line.chars().collect()).collect();
     let lit = |x: usize, y: usize| ['█', ['▀', '▄'][y % 2]].contains(&rows[y / 2][x]);
     let side = rows[0].len() * 4;
-    assert_eq!(scan(side, side, |x, y| !lit(x / 4, y / 4)), short);
+    let mut image = rqrr::PreparedImage::prepare_from_bitmap(side, side, |x, y| !lit(x / 4, y / 4));
+    assert_eq!(image.detect_grids()[0].decode().unwrap().1, short);
 
     run(&server, "qr menü --output code.PNG").await;
-    let mut decoder = png::Decoder::new(Cursor::new(std::fs::read(lab.path("code.PNG")).unwrap()));
-    decoder.set_transformations(png::Transformations::normalize_to_color8());
-    let mut reader = decoder.read_info().unwrap();
-    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
-    let frame = reader.next_frame(&mut pixels).unwrap();
-    let is_dark =
-        |x: usize, y: usize| pixels[y * frame.line_size + x * frame.color_type.samples()] < 128;
-    assert_eq!(scan(frame.width as usize, frame.height as usize, is_dark), short);
+    assert_eq!(qr::scan(&std::fs::read(lab.path("code.PNG")).unwrap()).1, short);
 
     has(&run(&server, "qr menü --format svg").await, &["<svg"]);
     server.cli(["qr", "menü", "--output", "code.gif"]).run().await.exits(2);
@@ -285,15 +273,13 @@ async fn wrong_usage_exits_with_2_and_an_absent_server_with_1() {
 #[tokio::test]
 async fn https_is_trusted_only_with_the_ca_file() {
     let lab = lab().await;
-    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    lab.write("cert.pem", issued.cert.pem());
-    lab.write("key.pem", issued.signing_key.serialize_pem());
+    https::issue(&lab, "ca.pem");
     let mut server = Server::new(&lab);
     server.set_flags(&[("tls-cert", "cert.pem"), ("tls-key", "key.pem")]).spawn();
     let url = [format!("https://{}", server.listen)];
     let trusting =
         |words: &str, file| lab.cli(words.split(' ')).against(&url).env("LINKRAFT_CA_FILE", file);
-    trusting("cluster status --wait", "cert.pem").run().await.exits(0);
+    trusting("cluster status --wait", "ca.pem").run().await.exits(0);
     trusting("list", "").run().await.exits(1).says("certificate");
     trusting("list", "key.pem").run().await.exits(1).says("no PEM certificate");
 }

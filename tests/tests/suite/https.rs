@@ -11,7 +11,7 @@ use crate::lab;
 
 /// Writes a new certificate and key where the server reads them, and returns a copy of the
 /// certificate for clients to trust.
-fn issue(lab: &Lab, name: &str) -> PathBuf {
+pub fn issue(lab: &Lab, name: &str) -> PathBuf {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     lab.write("cert.pem", issued.cert.pem());
     lab.write("key.pem", issued.signing_key.serialize_pem());

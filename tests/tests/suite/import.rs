@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use linkraft_client::{Client, Link, ListQuery, NewDomain, NewKey, Preset, Role};
 use linkraft_tests::Server;
+use linkraft_tests::links::list_all;
 use serde_json::{Value, json};
 
 use crate::{lab, single};
@@ -14,17 +15,10 @@ fn fixture(name: &str) -> PathBuf {
 
 /// Every link that the client can see, deleted ones too, by domain and code.
 pub async fn all_links(client: &Client) -> Vec<Link> {
-    let mut query = ListQuery { deleted: Some(true), limit: Some(1000), ..ListQuery::default() };
-    let mut links = Vec::new();
-    loop {
-        let page = client.list(&query).await.unwrap();
-        links.extend(page.links);
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            links.sort_by(|a, b| (&a.domain, &a.code).cmp(&(&b.domain, &b.code)));
-            return links;
-        }
-    }
+    let query = ListQuery { deleted: Some(true), limit: Some(1000), ..ListQuery::default() };
+    let mut links = list_all(client, query).await;
+    links.sort_by(|a, b| (&a.domain, &a.code).cmp(&(&b.domain, &b.code)));
+    links
 }
 
 async fn add_domain(client: &Client, host: &str) {

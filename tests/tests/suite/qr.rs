@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::single;
 
 /// The image's width, and the text of its one QR code.
-fn scan(png: &[u8]) -> (usize, String) {
+pub fn scan(png: &[u8]) -> (usize, String) {
     let mut decoder = png::Decoder::new(Cursor::new(png));
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     let mut reader = decoder.read_info().unwrap();

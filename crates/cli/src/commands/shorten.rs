@@ -82,6 +82,9 @@ pub fn run(args: Args, out: &Output) -> Result<()> {
         out.bytes(text.as_bytes())?;
         match fatal {
             Some((error, place)) if several => bail!("stopped at {place}: {error}"),
+            Some((error, _)) if error.is(Cause::CodeDeleted) => {
+                bail!("{error}\nFrom the command line, that is: linkraft undelete CODE")
+            }
             Some((error, _)) => bail!(error),
             None if out.is_closed() && several => bail!("stopped, because the output was closed"),
             None => {}

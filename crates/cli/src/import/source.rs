@@ -63,6 +63,9 @@ impl Source {
         if view.trim_ascii().is_empty() {
             bail!("it is empty");
         }
+        if view.starts_with(linkraft_core::backup::MAGIC) {
+            bail!("it is a backup, which linkraft restore loads");
+        }
         if json::starts(view) {
             json::read(&mut window, &mut visit)
         } else {
