@@ -4,6 +4,7 @@
 /** @import { Values } from "./forms.js" */
 
 import { h } from "./dom.js";
+import { reason } from "./format.js";
 import { form } from "./forms.js";
 import { button, iconButton } from "./icons.js";
 
@@ -39,7 +40,14 @@ export function dialog(title, ...body) {
 export function formDialog({ title, verb, danger }, body, action) {
   const buttons = h("footer", { class: "actions" },
     button("Cancel", () => opened.close()), h("button", { class: danger ? "danger solid" : "primary" }, verb));
-  const element = form((values) => action(values).then(() => opened.close()), body, buttons);
+  const element = form(async (values) => {
+    await action(values).catch((error) => {
+      // The user may have closed it without waiting.
+      if (!opened.open) toast(reason(error));
+      throw error;
+    });
+    opened.close();
+  }, body, buttons);
   const opened = dialog(title, element);
   return element;
 }

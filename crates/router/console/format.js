@@ -10,12 +10,12 @@ export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? 
 
 /** @param {number} value */
 export const roughly = (value) =>
-  value.toLocaleString("en", { notation: value < 1e15 ? "compact" : "scientific", compactDisplay: "long" })
-    .replace("E", " × 10^");
+  value.toLocaleString("en", { notation: value < 1e15 ? "compact" : "scientific", compactDisplay: "long", maximumSignificantDigits: 2 })
+    .replace(/E(\d+)/, (_, power) => ` × 10${[...power].map((digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit]).join("")}`);
 
 /** @param {number} share */
 export const percent = (share) =>
-  share > 0 && share < 1e-4 ? "under 0.01%" : share.toLocaleString(undefined, { style: "percent", maximumSignificantDigits: 2 });
+  share > 0 && share < 1e-4 ? "Under 0.01%" : share.toLocaleString(undefined, { style: "percent", maximumSignificantDigits: 2 });
 
 /** @param {number} value */
 export function bytes(value) {

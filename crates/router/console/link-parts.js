@@ -1,12 +1,12 @@
-// What every view shows of a link: its state, tags, QR code and ways to share it.
+// What every view shows of a link: its state, tags and QR code.
 
 /** @import { Link } from "./types.d.ts" */
 
 import { linkPath, search, send } from "./api.js";
-import { copy, dialog, toast } from "./dialogs.js";
+import { dialog, toast } from "./dialogs.js";
 import { badge, fill, h } from "./dom.js";
 import { bare, reason } from "./format.js";
-import { button, iconButton } from "./icons.js";
+import { button } from "./icons.js";
 import { failed } from "./states.js";
 
 /** @param {Link} link */
@@ -66,9 +66,3 @@ export const showQr = (link) =>
     h("p", { class: "mono" }, bare(link.short_url)),
     h("div", { class: "actions" },
       button("Download SVG", () => download(link, "svg")), button("Download PNG", () => download(link, "png")))));
-
-/** @param {Link} link */
-export const shareButtons = (link) => [
-  iconButton(`Copy ${bare(link.short_url)}`, () => copy(link.short_url), "copy"),
-  iconButton(`QR code of ${bare(link.short_url)}`, () => showQr(link), "qr"),
-];

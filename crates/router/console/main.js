@@ -65,7 +65,7 @@ function showBar(key, tabs, current) {
     brand(),
     h("nav", { "aria-label": "Sections" }, links),
     h("div", { class: "who" },
-      h("span", { class: "clip muted", title: key.name }, key.name), badge(key.role),
+      h("span", { class: "clip muted", title: key.name }, key.name), key.name !== key.role && badge(key.role),
       button("Sign out", () => signOut(), undefined, "quiet"))));
 }
 

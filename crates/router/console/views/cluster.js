@@ -31,8 +31,10 @@ const nodeHead = (node) => h("th", { scope: "col" },
   h("strong", {}, `Node ${node.id}`), " ",
   !node.up ? badge("Down", "bad") : node.leaving ? badge("Draining", "warn") : badge("Up", "good"),
   h("small", { class: "clip" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
-  h("small", {}, node.up ? `Leads ${node.leaders} of ${node.replicas} · ${bytes(node.disk_bytes ?? 0)}` : "No answer"),
-  h("small", {}, node.up ? (node.safe_to_stop ? "Safe to stop" : "Must stay up") : "\u00a0"));
+  node.up
+    ? [h("small", {}, h("span", {}, `Leads ${node.leaders} of ${node.replicas}`), h("span", {}, bytes(node.disk_bytes ?? 0))),
+      h("small", {}, node.safe_to_stop ? "Safe to stop" : "Must stay up")]
+    : h("small", {}, "No answer"));
 
 /** @param {Group} group @param {Member} node @param {Group} [before] */
 function cell(group, { id, up }, before) {
@@ -113,7 +115,7 @@ export async function clusterView({ signal }) {
       if (table.ariaBusy) return;
       table.ariaBusy = "true";
       fill(state, badge("Out of contact", "bad"));
-      fill(trouble, notice(`${reason(error)} This is the last known state. If this router is down, open the console on another.`));
+      fill(trouble, notice(`This is the last known state; another router may know more. ${reason(error)}`));
     }
   });
   return [heading("Cluster", "Shards by nodes, as this router sees them now.", state), trouble, totals, table, panel("Changes", events)];

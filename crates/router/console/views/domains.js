@@ -6,17 +6,17 @@
 import { read, search, write } from "../api.js";
 import { formDialog, toast } from "../dialogs.js";
 import { badge, facts, h, heading, sized } from "../dom.js";
-import { bare, count, domainOption, percent, roughly } from "../format.js";
+import { bare, count, counted, domainOption, percent, roughly } from "../format.js";
 import { changes, choices, field, input, listOf, numberOf, valuesOf } from "../forms.js";
 import { button, iconButton } from "../icons.js";
 
 const FILLING_UP = 0.8;
 const PRESETS = {
-  hash: "The same URL gives the same link. Like k3Tq9Zb.",
-  counter: "Short, and easy to guess. Like 00004Fz.",
-  private: "Hard to guess, and misses are limited. Like R8mW2xPq7L.",
-  print: "Easy to type, in any letter case. Like 7kq3m.",
-  snowflake: "Sorts by time. Like 0B4kR7m2XqA.",
+  hash: "The same URL gives the same link: k3Tq9Zb",
+  counter: "Short, and easy to guess: 00004Fz",
+  private: "Hard to guess: R8mW2xPq7L",
+  print: "Easy to type, in any case: 7kq3m",
+  snowflake: "Sorts by time: 0B4kR7m2XqA",
 };
 
 /** @param {Context} context */
@@ -30,6 +30,9 @@ export async function domainsView({ me, reload }) {
   ];
 }
 
+/** Snowflake codes are used up by time, not by links. @param {Domain} domain @param {number} codes */
+const space = ({ strategy }, codes) => (strategy === "snowflake" ? "its 69 years" : `${roughly(codes)} codes`);
+
 /** @param {Domain} domain @param {() => void} change */
 function card(domain, change) {
   const { host, usage } = domain;
@@ -41,12 +44,13 @@ function card(domain, change) {
     h("p", { class: "sample mono", title: "A sample code, not a link" }, `${bare(domain.base_url)}/`, h("strong", {}, domain.sample_code)),
     usage
       ? h("div", { class: isFull ? "usage warn" : "usage" },
-        h("a", { href: `#/links${search({ domain: host })}` }, `${count(usage.links)} of ${roughly(usage.codes)} codes`),
-        h("span", { class: "muted" }, `${percent(usage.used)} used`),
+        h("a", { href: `#/links${search({ domain: host })}` }, counted(usage.links, "link")),
+        h("span", { class: "muted" }, `${percent(usage.used)} of ${space(domain, usage.codes)}`),
         sized(usage.used, { class: "meter" }))
       : h("p", { class: "muted" }, "Its links cannot be counted while a shard is out of reach."),
     facts({
-      Codes: `${domain.length} of ${domain.alphabet.length} characters${domain.ignore_case ? ", any case" : ""}`,
+      Length: String(domain.length),
+      Alphabet: `${domain.alphabet.length} characters${domain.ignore_case ? ", any case" : ""}`,
       "Miss limit": domain.miss_limit ? `${count(domain.miss_limit)} a minute` : "None",
       Aliases: domain.aliases.join(", "),
       "More schemes": domain.schemes.join(", "),

@@ -33,7 +33,7 @@ export async function keysView({ me, reload }) {
     h("div", { class: "top" },
       h("bdi", { class: "clip" }, key.name), badge(key.role, key.role === "admin" ? "accent" : ""),
       key.id === me.id && badge("In use here", "good")),
-    h("p", { class: "muted" }, `${key.id} · ${key.domain ?? "All domains"} · Added ${day(key.created_at)}`),
+    h("p", { class: "muted" }, `${key.id} · ${key.domain ?? "All domains"}`, h("span", {}, `Added ${day(key.created_at)}`)),
     h("button", { class: "danger", "aria-label": `Revoke ${key.name}`, click: () => revoke(key) }, "Revoke"));
 
   return [

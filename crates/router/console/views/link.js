@@ -4,13 +4,13 @@
 
 import { linkPath, may, poll, Problem, read, write } from "../api.js";
 import { dayChart, rankChart } from "../charts.js";
-import { formDialog, toast } from "../dialogs.js";
+import { copy, formDialog, toast } from "../dialogs.js";
 import { badge, facts, fill, h, panel } from "../dom.js";
 import { bare, count, moment, reason } from "../format.js";
 import { changes, checkbox, field, input, select, valuesOf } from "../forms.js";
 import { button, icon } from "../icons.js";
 import { linkFields, linkSettings } from "../link-fields.js";
-import { outward, shareButtons, stateBadge, tagLinks } from "../link-parts.js";
+import { outward, showQr, stateBadge, tagLinks } from "../link-parts.js";
 import { empty, loading, notice } from "../states.js";
 
 const STATS_PAUSE_MS = 3000;
@@ -40,13 +40,16 @@ export async function linkView(context) {
       h("div", {},
         h("div", { class: "named" },
           h("h1", {}, outward(link.short_url, bare(link.short_url))),
-          stateBadge(link) ?? badge("Live", "good"),
-          h("span", {}, shareButtons(link))),
+          stateBadge(link) ?? badge("Live", "good")),
         link.title && h("p", { class: "muted" }, h("bdi", {}, link.title))),
-      may(me, "write") && h("div", { class: "actions" },
-        button("Edit", () => edit(link, reload), "edit"),
-        link.disabled ? button("Enable", setDisabled, "play") : button("Disable", setDisabled, "pause"),
-        button("Delete", () => confirmDelete(link, reload), "trash", "danger"))),
+      h("div", { class: "actions" },
+        button("Copy", () => copy(link.short_url), "copy"),
+        button("QR code", () => showQr(link), "qr"),
+        may(me, "write") && [
+          button("Edit", () => edit(link, reload), "edit"),
+          link.disabled ? button("Enable", setDisabled, "play") : button("Disable", setDisabled, "pause"),
+          button("Delete", () => confirmDelete(link, reload), "trash", "danger"),
+        ])),
     h("section", { class: "card about" }, facts({ Destination: outward(link.url) }, "facts wide"), settings(link)),
     statistics(link, signal),
   ];
@@ -72,11 +75,11 @@ const attempt = (reload, done, action) => () =>
 function deleted(name, problem, { me, reload }) {
   const undelete = attempt(reload, "Link restored", () => write("POST", linkPath(name, "/undelete")));
   const purge = () =>
-    formDialog({ title: `Purge ${name.code}?`, verb: "Purge", danger: true },
+    formDialog({ title: `Purge “${name.code}”?`, verb: "Purge", danger: true },
       h("p", {}, "Its destination, labels and clicks are erased. This cannot be undone, and the code stays taken."),
       () => write("DELETE", linkPath(name, "", { purge: true })).then(() => toast("Link purged")).then(reload));
   const isPurged = /purged/.test(problem.message);
-  return empty("trash", `${name.code} was ${isPurged ? "purged" : "deleted"}`,
+  return empty("trash", `“${name.code}” was ${isPurged ? "purged" : "deleted"}`,
     "Visitors are told that it is gone. Its code is never given to another link.",
     !isPurged && h("div", { class: "actions" },
       may(me, "write") && button("Restore", undelete), may(me, "admin") && button("Purge", purge, undefined, "danger")));

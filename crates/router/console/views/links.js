@@ -4,11 +4,12 @@
 /** @import { Values } from "../forms.js" */
 
 import { may, read, search } from "../api.js";
+import { copy } from "../dialogs.js";
 import { fill, h, heading } from "../dom.js";
 import { bare, count, day, domainOption, moment } from "../format.js";
 import { checkbox, input, select, valuesOf } from "../forms.js";
-import { button } from "../icons.js";
-import { linkPage, shareButtons, stateBadge, tagLinks } from "../link-parts.js";
+import { button, iconButton } from "../icons.js";
+import { linkPage, showQr, stateBadge, tagLinks } from "../link-parts.js";
 import { empty, failed, loading } from "../states.js";
 import { shortenBox } from "./shorten.js";
 
@@ -45,7 +46,10 @@ function row(link) {
     h("div", { class: "tags" }, tagLinks(link.tags?.slice(0, ROW_TAGS)), hiddenTags > 0 && h("span", { class: "muted" }, `+${hiddenTags}`)),
     h("p", { class: "clicks" }, h("strong", {}, count(link.clicks)), link.clicks === 1 ? " click" : " clicks"),
     h("time", { class: "muted", datetime: link.created_at, title: moment(link.created_at) }, day(link.created_at)),
-    h("div", { class: "share" }, !link.deleted_at && shareButtons(link)));
+    h("div", { class: "share" }, !link.deleted_at && [
+      iconButton(`Copy ${bare(link.short_url)}`, () => copy(link.short_url), "copy"),
+      iconButton(`QR code of ${bare(link.short_url)}`, () => showQr(link), "qr"),
+    ]));
 }
 
 /** @param {Context} context */
