@@ -24,6 +24,8 @@ mod reconciler;
 mod replica;
 mod salvage;
 mod store;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod vouching;
 mod watermark;

@@ -7,8 +7,6 @@
 
 mod state;
 mod table;
-#[cfg(test)]
-mod tests;
 mod view;
 
 use std::collections::{BTreeMap, VecDeque};

@@ -1,0 +1,95 @@
+//! Tests that span the log, the store and the state machine, on real files.
+
+mod decoders;
+mod machine;
+mod model;
+mod storage;
+
+use std::sync::Arc;
+
+use linkraft_core::api::KeyId;
+use linkraft_core::link::Record;
+use linkraft_core::shard::LinkKey;
+use linkraft_core::time::Time;
+use linkraft_wire::codec;
+use linkraft_wire::command::{Applied, Command, Create, Naming, Op, Outcome, RequestId};
+use openraft::{EntryPayload, LogIdOptionExt};
+use tempfile::TempDir;
+
+use crate::engine::EngineKind;
+use crate::raft::{Entry, Payload, Types};
+use crate::store::{State, Store};
+use crate::watermark::Watermark;
+
+const ENGINES: [EngineKind; 2] = [EngineKind::Sled, EngineKind::Fjall];
+const REPLICA: u64 = 1;
+
+/// One replica's state on disk, with the log that it was given kept in memory.
+struct Bench {
+    state: Arc<State>,
+    log: Vec<Entry>,
+    engine: EngineKind,
+    folder: TempDir,
+}
+
+fn open_state(folder: &TempDir, engine: EngineKind) -> std::io::Result<Arc<State>> {
+    let (store, tables) = Store::open(&folder.path().join("state"), engine, 8 << 20)?;
+    State::open(&store, REPLICA, tables.get(&REPLICA).copied())
+}
+
+fn entry(
+    index: u64,
+    payload: EntryPayload<Payload, openraft::Membership<u64, openraft::EmptyNode>>,
+) -> Entry {
+    Entry { log_id: openraft::testing::log_id::<Types>(1, 1, index), payload }
+}
+
+impl Bench {
+    fn new(engine: EngineKind) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Watermark::create(&folder.path().join("state")).unwrap();
+        Self { state: open_state(&folder, engine).unwrap(), log: Vec::new(), engine, folder }
+    }
+
+    /// The command's time is its log index, in milliseconds.
+    fn command(&mut self, request: Option<RequestId>, ops: Vec<Op>) -> Vec<Outcome> {
+        let index = self.log.len() as u64;
+        let command =
+            codec::encode(&Command { request, now: Time::from_millis(index as i64), ops });
+        self.log.push(entry(index, EntryPayload::Normal(Payload(command))));
+        let answers = self.state.apply(&self.log[index as usize..]).unwrap();
+        codec::decode::<Applied>(&answers[0]).unwrap().outcomes
+    }
+
+    fn apply(&mut self, op: Op) -> Outcome {
+        self.command(None, vec![op]).remove(0)
+    }
+
+    /// Loses whatever is not checkpointed, and replays the log.
+    fn restart(self) -> Self {
+        let Self { state, log, engine, folder } = self;
+        drop(state);
+        let state = open_state(&folder, engine).unwrap();
+        state
+            .apply(&log[state.summary(|summary| summary.header.applied.next_index()) as usize..])
+            .unwrap();
+        Self { state, log, engine, folder }
+    }
+
+    fn digest(&self) -> [u8; 32] {
+        self.state.view().unwrap().digest().unwrap().unwrap()
+    }
+
+    fn link(&self, code: &str) -> Option<Record> {
+        self.state.read(|machine| machine.link(&key(code))).unwrap().unwrap()
+    }
+}
+
+fn key(code: &str) -> LinkKey {
+    LinkKey { domain: 0, code: code.into() }
+}
+
+fn create(code: &str, naming: Naming, url: &str) -> Create {
+    let record = Record { url: url.into(), version: 1, created_by: KeyId(1), ..Record::default() };
+    Create { key: key(code), naming, record, dated: false, clicks: 0, dedupe: None, retry: None }
+}

@@ -1,0 +1,118 @@
+//! The log and the store as Raft needs them, across reopens and damage too.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{RaftLogReader, StorageError};
+
+use super::*;
+use crate::halt::{Halt, explain};
+use crate::log::{GroupLog, Log};
+use crate::metrics::Metrics;
+use crate::raft::{StateMachine, Vote};
+use crate::store::Staged;
+
+/// With no room in memory, every synced entry is read from disk.
+fn open_log(folder: &Path) -> std::io::Result<GroupLog> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        // The writer thread of the last log in this folder lets go of its lock as it ends.
+        match Log::open(&folder.join("log"), Halt::new(folder), Metrics::default().fsync_seconds) {
+            Err(error) if error.to_string().contains("Locked") && Instant::now() < deadline => {
+                std::thread::yield_now()
+            }
+            log => return GroupLog::open(&log?, REPLICA, 0),
+        }
+    }
+}
+
+fn new_log(folder: &Path) -> GroupLog {
+    Watermark::create(&folder.join("log")).unwrap();
+    open_log(folder).unwrap()
+}
+
+fn entries(indexes: std::ops::Range<u64>, fill: u8) -> Vec<Entry> {
+    indexes
+        .map(|index| entry(index, EntryPayload::Normal(Payload(Bytes::from(vec![fill; 1000])))))
+        .collect()
+}
+
+struct RealStores(EngineKind);
+
+impl StoreBuilder<Types, GroupLog, StateMachine, TempDir> for RealStores {
+    async fn build(&self) -> Result<(TempDir, GroupLog, StateMachine), StorageError<Types>> {
+        let Bench { state, folder, .. } = Bench::new(self.0);
+        let (log, halt) = (new_log(folder.path()), Halt::new(folder.path()));
+        Ok((folder, log, StateMachine { state, halt }))
+    }
+}
+
+#[tokio::test]
+async fn openrafts_storage_suite_passes_on_sled() {
+    Suite::test_all(RealStores(EngineKind::Sled)).await.unwrap();
+}
+
+#[tokio::test]
+async fn openrafts_storage_suite_passes_on_fjall() {
+    Suite::test_all(RealStores(EngineKind::Fjall)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_reopened_log_has_its_vote_and_the_entries_that_were_left() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut log, first) = (new_log(folder.path()), entries(0..10, 1));
+    log.blocking_append(first.clone()).await.unwrap();
+    log.truncate_after(Some(first[5].log_id)).await.unwrap();
+    log.blocking_append(entries(6..8, 2)).await.unwrap();
+    log.save_committed(Some(first[4].log_id)).await.unwrap();
+    log.purge(first[2].log_id).await.unwrap();
+    log.save_vote(&Vote::new(7, 3)).await.unwrap();
+    drop(log);
+
+    let mut log = open_log(folder.path()).unwrap();
+    assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new(7, 3)));
+    assert_eq!(log.read_committed().await.unwrap(), Some(first[4].log_id));
+    let left = [entries(3..6, 1), entries(6..8, 2)].concat();
+    assert_eq!(codec::encode(&log.try_get_log_entries(..).await.unwrap()), codec::encode(&left));
+}
+
+#[tokio::test]
+async fn a_log_that_reopens_shorter_is_damaged_every_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut log = new_log(folder.path());
+    for entry in entries(0..50, 1) {
+        log.blocking_append([entry]).await.unwrap();
+    }
+    drop(log);
+    // To fjall, this is a torn tail.
+    let journal = fs::File::options().write(true).open(folder.path().join("log/0.jnl")).unwrap();
+    journal.set_len(20_000).unwrap();
+    for _ in 0..2 {
+        let message = explain(folder.path(), &open_log(folder.path()).err().unwrap());
+        assert!(message.contains("damaged") && message.contains("but had reached 51"), "{message}");
+    }
+}
+
+#[test]
+fn half_a_snapshot_is_ignored_and_swept_away() {
+    for engine in ENGINES {
+        let mut bench = Bench::new(engine);
+        bench.apply(Op::Create(create("a", Naming::Custom, "https://a.example/")));
+        bench.state.store().checkpoint().unwrap();
+        let (before, mut staged) = (bench.digest(), Staged::new(bench.state.store()));
+        staged.add(&vec![(Bytes::from_static(&[0x20, 1]), Bytes::from(vec![0; 1 << 20]))]).unwrap();
+        drop(staged);
+
+        let bench = bench.restart();
+        assert_eq!(bench.digest(), before);
+        assert!(bench.state.store().sweep().unwrap());
+        while bench.state.store().sweep().unwrap() {}
+        let bench = bench.restart();
+        assert!(!bench.state.store().sweep().unwrap());
+        assert_eq!(bench.digest(), before);
+    }
+}
