@@ -107,6 +107,24 @@ async fn a_batchs_header_gives_each_item_its_own_key() {
 }
 
 #[tokio::test]
+async fn an_empty_or_outsized_idempotency_key_is_refused_wherever_it_stands() {
+    let server = single().await;
+    let (http, item) = (&server.http, json!({"url": url("page")}));
+    let batch = http.api("POST", "/links/batch").json(json!({"links": [item]}));
+    for key in [String::new(), "k".repeat(257)] {
+        for call in [
+            http.create(item.clone()).idempotency_key(&key),
+            http.create(json!({"url": url("page"), "idempotency_key": key})),
+            batch.clone().idempotency_key(&key),
+        ] {
+            call.await.is_problem(422, "invalid_value");
+        }
+    }
+    let longest = batch.idempotency_key(&"k".repeat(256)).await.is(200);
+    assert_eq!(longest.json()["results"][0]["status"], 201);
+}
+
+#[tokio::test]
 async fn a_retried_call_adds_one_key_and_one_domain() {
     let server = single().await;
     for (path, body) in [

@@ -44,6 +44,17 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
+/// An empty key, as an unset shell variable gives, would be shared by unrelated requests.
+pub fn check_idempotency_key(key: &str) -> Result<&str, Problem> {
+    if !(1..=limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len()) {
+        return Err(Problem::invalid(
+            "idempotency_key",
+            format!("an idempotency key has 1 to {} bytes", limits::IDEMPOTENCY_KEY_BYTES),
+        ));
+    }
+    Ok(key)
+}
+
 impl FromRequestParts<Arc<Router>> for Caller {
     type Rejection = Failure;
 
@@ -78,10 +89,12 @@ impl FromRequestParts<Arc<Router>> for Caller {
 }
 
 impl Caller {
-    /// Checks the key's role, and gives the request's query.
+    /// Checks the key's role and any `Idempotency-Key`, and gives the request's query.
     pub fn needs<Query: DeserializeOwned>(&self, role: Role) -> Result<Query, Problem> {
         self.check_role(role)?;
-        let query = serde_urlencoded::from_str(self.uri.query().unwrap_or_default());
+        self.idempotency_key()?;
+        let pairs = url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
         query.map_err(|error| {
             Cause::Malformed.because(format!("the query is not one that this call takes: {error}"))
         })
@@ -166,10 +179,10 @@ impl Caller {
     }
 
     pub fn idempotency_key(&self) -> Result<Option<&str>, Problem> {
-        let key =
-            self.headers.get(IDEMPOTENCY_KEY_HEADER).map(|key| std::str::from_utf8(key.as_bytes()));
-        key.transpose()
-            .map_err(|_| Cause::Malformed.because("the Idempotency-Key header is not UTF-8"))
+        let Some(key) = self.headers.get(IDEMPOTENCY_KEY_HEADER) else { return Ok(None) };
+        let key = std::str::from_utf8(key.as_bytes())
+            .map_err(|_| Cause::Malformed.because("the Idempotency-Key header is not UTF-8"))?;
+        check_idempotency_key(key).map(Some)
     }
 
     /// What makes a write take effect once. `point` is where the request is decided, unless the
@@ -181,13 +194,6 @@ impl Caller {
         request: &impl Serialize,
     ) -> Result<Option<Retry>, Problem> {
         let Some(idempotency_key) = idempotency_key else { return Ok(None) };
-        // A batch adds `/9999` at most.
-        if !(1..=limits::IDEMPOTENCY_KEY_BYTES + 5).contains(&idempotency_key.len()) {
-            return Err(Problem::invalid(
-                "idempotency_key",
-                format!("an idempotency key has 1 to {} bytes", limits::IDEMPOTENCY_KEY_BYTES),
-            ));
-        }
         let [key, own_point] =
             self.sites.keyed_hash(b'i', self.key.name.as_bytes(), idempotency_key);
         let fingerprint =

@@ -22,7 +22,7 @@ use utoipa::IntoParams;
 
 use super::Reply;
 use super::body::{self, RawBatch};
-use super::caller::{Caller, NoQuery};
+use super::caller::{Caller, NoQuery, check_idempotency_key};
 use super::reply::{json, no_content, ok};
 use crate::create::Draft;
 use crate::listing;
@@ -78,7 +78,8 @@ impl Caller {
         idempotency_key: Option<&str>,
     ) -> Result<Draft, Problem> {
         let domain = self.domain(request.domain.as_deref()).await?;
-        Draft::new(self, domain, request, request.idempotency_key.as_deref().or(idempotency_key))
+        let own_key = request.idempotency_key.as_deref().map(check_idempotency_key).transpose()?;
+        Draft::new(self, domain, request, own_key.or(idempotency_key))
     }
 
     /// The link that the path names. Where the domain ignores case, the exact code still wins.

@@ -17,6 +17,7 @@ use axum::response::Response;
 use axum::routing::get;
 use bytes::Bytes;
 pub use caller::Caller;
+use hyper::header::ALLOW;
 use hyper::{Method, StatusCode, Uri};
 use linkraft_core::problem::Cause;
 use reply::{Failure, bytes};
@@ -29,6 +30,10 @@ pub const NOT_A_ROUTER: &str =
     "this process runs with --role node and serves no links; ask a router";
 
 type Reply = Result<Response, Failure>;
+
+async fn wrong_method(method: Method, uri: Uri) -> Failure {
+    Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path())).into()
+}
 
 pub fn routes(router: Arc<Router>) -> axum::Router {
     let (routes, document) = OpenApiRouter::new()
@@ -53,13 +58,13 @@ pub fn routes(router: Arc<Router>) -> axum::Router {
         .split_for_parts();
     let document = Bytes::from(serde_json::json!(openapi::completed(document)).to_string());
     routes
-        // The batch call's path hides a link whose code is `batch`.
-        .route("/api/v1/links/batch", get(links::get).patch(links::edit).delete(links::delete))
+        // The batch call's path hides a link whose code is `batch`. A wrong method there is
+        // far likelier meant for the call than for such a link.
+        .route("/api/v1/links/batch", get(links::get).patch(links::edit).delete(links::delete)
+            .fallback(async |method, uri| ([(ALLOW, "POST")], wrong_method(method, uri).await)))
         .route("/-/metrics", get(cluster::metrics))
         .route("/-/openapi.json", get(async move || bytes(StatusCode::OK, "application/json", document)))
-        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
-            Failure::from(Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path())))
-        })
+        .method_not_allowed_fallback(wrong_method)
         .fallback(async |uri: Uri| {
             let detail = format!("the API has no {}; a / inside a code is written %2F, and /-/openapi.json lists the calls", uri.path());
             Failure::from(Cause::NotFound.because(detail))

@@ -1,5 +1,7 @@
-//! What the OpenAPI document says of every call alike: the key, the errors and the idempotency key.
+//! What the OpenAPI document says of every call alike: the key, the errors, the idempotency key
+//! and the limits on fields.
 
+use linkraft_core::limits;
 use linkraft_core::problem::Problem;
 use serde_json::{Value, json};
 use utoipa::openapi::OpenApi;
@@ -10,6 +12,26 @@ const FAILURES: [(&str, &str); 3] = [
     ("503", "Nothing was applied; try again"),
     ("504", "The write may have been applied; try again with the same Idempotency-Key"),
 ];
+
+const REQUESTS: [&str; 5] = ["NewLink", "LinkPatch", "NewDomain", "DomainPatch", "NewKey"];
+
+/// What a field's Rust type does not say. A name means the same in each of [`REQUESTS`].
+fn limits_of(field: &str) -> Value {
+    let text = |most: usize| json!({"minLength": 1, "maxLength": most});
+    let number = |least: u64, most: u64| json!({"minimum": least, "maximum": most});
+    match field {
+        "name" => text(limits::NAME_CHARS),
+        "idempotency_key" => text(limits::IDEMPOTENCY_KEY_BYTES),
+        "code" | "domain" | "host" | "base_url" | "alphabet" => json!({"minLength": 1}),
+        "redirect_status" => json!({"enum": [301, 302, 307, 308, null]}),
+        "max_visits" => number(1, limits::COUNT),
+        "clicks" | "visits" => number(0, limits::COUNT),
+        "length" | "drawn_length" => number(1, limits::GENERATED_CODE_CHARS.into()),
+        "aliases" => json!({"maxItems": limits::DOMAIN_ALIASES}),
+        "schemes" => json!({"maxItems": limits::DOMAIN_SCHEMES}),
+        _ => Value::Null,
+    }
+}
 
 pub fn completed(generated: OpenApi) -> Value {
     let mut document = json!(generated);
@@ -23,6 +45,14 @@ pub fn completed(generated: OpenApi) -> Value {
     document["components"]["securitySchemes"] =
         json!({"key": {"type": "http", "scheme": "bearer"}});
     document["components"]["schemas"][&*Problem::name()] = json!(Problem::schema());
+    for request in REQUESTS {
+        let fields = document["components"]["schemas"][request]["properties"].as_object_mut();
+        for (field, schema) in fields.into_iter().flatten() {
+            for (keyword, limit) in limits_of(field).as_object().into_iter().flatten() {
+                schema[keyword] = limit.clone();
+            }
+        }
+    }
 
     let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for (method, call) in paths.filter_map(Value::as_object_mut).flatten() {
@@ -36,7 +66,7 @@ pub fn completed(generated: OpenApi) -> Value {
                 "name": "Idempotency-Key",
                 "in": "header",
                 "description": "Makes the write take effect once, however often it is sent within 24 hours.",
-                "schema": {"type": "string", "minLength": 1, "maxLength": linkraft_core::limits::IDEMPOTENCY_KEY_BYTES},
+                "schema": {"type": "string", "minLength": 1, "maxLength": limits::IDEMPOTENCY_KEY_BYTES},
             }));
             call["parameters"] = parameters.into();
         }
