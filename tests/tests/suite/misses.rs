@@ -87,7 +87,9 @@ async fn behind_a_trusted_proxy_each_client_has_its_own_budget() {
 async fn an_untrusted_proxy_is_not_believed_and_the_operator_is_told() {
     let (server, link) = guarded(&[]).await;
     use_up(server.http.visit("guess").header("x-forwarded-for", "192.0.2.1")).await;
-    server.http.follow(&link).header("x-forwarded-for", "192.0.2.2").await.is(429);
+    for n in 2..20 {
+        server.http.follow(&link).header("x-forwarded-for", &format!("192.0.2.{n}")).await.is(429);
+    }
     server.logs("--trusted-proxy").await;
 }
 

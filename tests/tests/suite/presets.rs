@@ -119,14 +119,14 @@ async fn a_full_code_space_is_a_clear_error_until_codes_are_made_longer() {
         http.add_domain(json!({"host": host, "preset": preset, "alphabet": "abcd", "length": 2}))
             .await;
         let mut made: Vec<Link> = Vec::new();
-        for n in 0..40 {
-            let answer = http.create(json!({"url": url(n), "domain": host})).await;
-            if answer.status == 201 {
-                made.push(answer.parse());
-            } else {
-                assert!(answer.is_problem(409, "code_space_full").contains("length"));
+        let refusal = loop {
+            let answer = http.create(json!({"url": url(made.len()), "domain": host})).await;
+            if answer.status != 201 || made.len() > 16 {
+                break answer;
             }
-        }
+            made.push(answer.parse());
+        };
+        assert!(refusal.is_problem(409, "code_space_full").contains("length"));
         // A counter reaches every code; a bounded number of draws may miss the last few.
         let least = if matches!(preset, "counter" | "print") { 16 } else { 12 };
         assert!((least..=16).contains(&made.len()), "{preset} made {}", made.len());
