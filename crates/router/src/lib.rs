@@ -23,4 +23,4 @@ mod usage;
 mod writes;
 
 pub use router::{Config, Router};
-pub use server::{Server, Tls};
+pub use server::{Entrance, Server, Tls};

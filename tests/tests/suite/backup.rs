@@ -199,7 +199,7 @@ async fn the_one_folder_left_after_a_lost_majority_gives_a_backup() {
     assert!(old.client().verify().await.unwrap().ok);
     let salvage =
         |old: &Cluster| old.lab().cli(["salvage", "left.backup", "--data"]).arg(&old[2].data);
-    salvage(&old).run().await.exits(1).says("in use");
+    salvage(&old).run().await.exits(1).says("locked");
     old.kill_all();
     salvage(&old).run().await.exits(0);
 

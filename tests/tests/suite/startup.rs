@@ -27,7 +27,7 @@ async fn a_first_start_makes_a_private_admin_key_and_prints_a_command_that_works
     let key = fs::read_to_string(&file).unwrap();
 
     let command = wait::value("a command to try", async || {
-        server.stdout().lines().find(|line| line.contains(" shorten ")).map(String::from)
+        server.stdout().lines().find_map(|line| line.strip_prefix("try:")).map(String::from)
     })
     .await;
     assert_names(&server.stdout(), &[&format!("listening on {}", server.url()), "admin.key"]);
@@ -58,7 +58,7 @@ async fn a_folder_in_use_is_refused_and_its_owner_goes_on() {
     let first = single().await;
     let mut second = Server::new(first.lab());
     second.data = first.data.clone();
-    assert_names(&second.refuses_to_start().await, &[first.data.to_str().unwrap(), "in use"]);
+    assert_names(&second.refuses_to_start().await, &[first.data.to_str().unwrap(), "locked"]);
     first.http.new_link(json!({"url": url("page")})).await;
 }
 
@@ -132,7 +132,8 @@ async fn a_flag_beats_the_environment_which_beats_the_file() {
     assert_eq!(status["nodes"][0]["engine"], "fjall");
 
     server.kill().flag("config", lab.write("typo.toml", "shard = 2\n").display());
-    assert_names(&server.refuses_to_start().await, &["typo.toml", "shard"]);
+    assert_eq!(server.spawn().exited().await.code(), Some(2));
+    assert_names(&server.log(), &["typo.toml", "shard"]);
 }
 
 #[tokio::test]

@@ -6,11 +6,12 @@ mod settings;
 use std::io::{BufWriter, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use linkraft_node::{Founding, Process};
-use linkraft_router::{Router, Server, Tls};
+use linkraft_router::{Entrance, Router, Server, Tls};
 use prometheus_client::registry::Registry;
 pub use settings::Args;
 use settings::{LogFormat, Role};
@@ -129,6 +130,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
             admin_key,
         },
     };
+    let entrance = Arc::new(Entrance::default());
+    let server = Server { entrance: entrance.clone(), listener, tls, file_limit };
+    // Spawned, so that connections are accepted on a worker and start on its own queue.
+    let (stopped, has_stopped) = tokio::sync::oneshot::channel::<()>();
+    let serving = tokio::spawn(server.run(async { has_stopped.await.unwrap_or(()) }));
     let mut process = tokio::select! {
         started = Process::start(config, peer_listener) => started.map_err(anyhow::Error::msg)?,
         () = asked_to_stop() => return Ok(()),
@@ -145,6 +151,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     };
     let router = Router::start(process.cluster.clone(), config, registry);
     process.announced_within(READY_WAIT).await;
+    entrance.open(router.clone());
     greeting::print(scheme, address, &data, role);
 
     let stop = async {
@@ -155,11 +162,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         router.begin_stopping();
         process.hand_over().await;
     };
-    let server = Server { router: router.clone(), listener, tls, file_limit };
     let serve_and_finish = async {
-        // Spawned, so that connections are accepted on a worker and start on its own queue.
-        let (stopped, has_stopped) = tokio::sync::oneshot::channel::<()>();
-        let serving = tokio::spawn(server.run(async { has_stopped.await.unwrap_or(()) }));
         stop.await;
         drop(stopped);
         serving.await?;

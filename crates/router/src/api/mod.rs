@@ -13,13 +13,13 @@ mod reply;
 
 use std::sync::Arc;
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
 pub use caller::Caller;
 use hyper::header::ALLOW;
 use hyper::{Method, StatusCode, Uri};
-use linkraft_core::problem::Cause;
+use linkraft_core::problem::{Cause, Problem};
 use reply::{Failure, bytes};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -30,6 +30,10 @@ pub const NOT_A_ROUTER: &str =
     "this process runs with --role node and serves no links; ask a router";
 
 type Reply = Result<Response, Failure>;
+
+pub fn refusal(problem: Problem) -> Response {
+    Failure::from(problem).into_response()
+}
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {
     Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path())).into()

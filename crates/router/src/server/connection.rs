@@ -24,7 +24,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-use super::dispatch::Dispatcher;
+use super::entrance::Entrance;
 
 const TLS_HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
 
@@ -64,15 +64,15 @@ pub async fn serve(
     stream: TcpStream,
     peer: IpAddr,
     tls: Option<TlsAcceptor>,
-    dispatcher: Arc<Dispatcher>,
+    entrance: Arc<Entrance>,
     activity: Arc<Activity>,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     stream.set_nodelay(true)?;
     match tls {
-        None => speak_http(stream, peer, &dispatcher, &activity).await,
+        None => speak_http(stream, peer, &entrance, &activity).await,
         Some(tls) => {
             let stream = tokio::time::timeout(TLS_HANDSHAKE_WAIT, tls.accept(stream)).await??;
-            Box::pin(speak_http(stream, peer, &dispatcher, &activity)).await
+            Box::pin(speak_http(stream, peer, &entrance, &activity)).await
         }
     }
 }
@@ -80,16 +80,16 @@ pub async fn serve(
 async fn speak_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: IpAddr,
-    dispatcher: &Dispatcher,
+    entrance: &Entrance,
     activity: &Activity,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     let service = service_fn(|request| {
         let started = Instant::now();
-        match dispatcher.answer_at_once(&request, peer, started) {
+        match entrance.dispatcher().and_then(|open| open.answer_at_once(&request, peer, started)) {
             Some(response) => Either::Left(ready(Ok::<_, Infallible>(response))),
             None => {
                 activity.is_answering.store(true, Ordering::Relaxed);
-                Either::Right(Box::pin(dispatcher.answer(request, peer, started).map(|response| {
+                Either::Right(Box::pin(entrance.answer(request, peer, started).map(|response| {
                     activity.is_answering.store(false, Ordering::Relaxed);
                     Ok(response)
                 })))

@@ -2,20 +2,19 @@
 
 mod connection;
 mod dispatch;
+mod entrance;
 mod tls;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use connection::Activity;
-use dispatch::Dispatcher;
+pub use entrance::Entrance;
 use linkraft_core::limits;
 pub use tls::Tls;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior};
-
-use crate::router::Router;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a connection may sit idle while others are waiting for its place.
@@ -25,7 +24,7 @@ const DRAIN_WAIT: Duration = Duration::from_secs(15);
 const RESERVED_FILES: u64 = 1024;
 
 pub struct Server {
-    pub router: Arc<Router>,
+    pub entrance: Arc<Entrance>,
     pub listener: TcpListener,
     pub tls: Option<Tls>,
     /// How many files the process may have open.
@@ -35,11 +34,10 @@ pub struct Server {
 impl Server {
     /// Serves until `stop`, then finishes the requests under way.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { router, listener, tls, file_limit } = self;
+        let Self { entrance, listener, tls, file_limit } = self;
         let spare_files = file_limit - RESERVED_FILES.min(file_limit / 4 * 3);
         let most = limits::CONNECTIONS.min(spare_files as usize);
-        let (places, dispatcher) =
-            (Arc::new(Semaphore::new(most)), Arc::new(Dispatcher::new(router)));
+        let places = Arc::new(Semaphore::new(most));
         let acceptor = tls.map(Tls::start);
         let mut open: Vec<Weak<Activity>> = Vec::new();
         let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
@@ -58,7 +56,7 @@ impl Server {
                     Ok((stream, peer)) => {
                         let activity = Arc::new(Activity::default());
                         open.push(Arc::downgrade(&activity));
-                        let serve = connection::serve(stream, peer.ip(), acceptor.clone(), dispatcher.clone(), activity);
+                        let serve = connection::serve(stream, peer.ip(), acceptor.clone(), entrance.clone(), activity);
                         tokio::spawn(async move {
                             if let Err(error) = serve.await {
                                 tracing::debug!("a connection ended: {error}");
