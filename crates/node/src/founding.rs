@@ -156,8 +156,11 @@ pub async fn find_or_found(
 
 /// Becomes a member of a running cluster.
 pub async fn join(config: &Config, cluster: &Cluster, life: u64) -> Result<(), String> {
+    // A wiped founder finds itself among --peers, as it did at first.
+    let answers = Seeds::new(&config.peers, &config.secrets).ask().await;
+    let own = answers.iter().position(|answer| answer.as_ref().is_ok_and(|peer| peer.life == life));
     let address = config
-        .own_address(None)?
+        .own_address(own.map(|place| &config.peers[place]))?
         .ok_or("a node that joins needs --peer-listen; or give --role router")?;
     let member = Member { life, address: Some(address), zone: config.zone.clone(), leaving: false };
     let seeds = Seeds::new(&config.seeds(), &config.secrets);

@@ -153,6 +153,9 @@ async fn a_wiped_node_comes_back_as_a_new_member() {
     let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
     let links = shorten_all(&cluster.client(), urls("kept", 300)).await;
     let id = cluster.settled().await.id;
+    // As with a config file that all hosts share, only --peers can tell it its own address.
+    cluster[0].peer_listen.as_mut().unwrap().set_ip([0, 0, 0, 0].into());
+    cluster[0].advertise = None;
     cluster[0].wipe().start().await;
     cluster[0].http.assert_redirects(&links).await;
     let replaced = |status: &ClusterStatus| status.settled && ids(status) == [2, 3, 4];
