@@ -1,6 +1,7 @@
 //! Making links: destinations, custom codes, dedupe and batches.
 
 use linkraft_client::{BatchResults, Link, NewLink};
+use linkraft_tests::Server;
 use linkraft_tests::links::{codes, shorten_all, url, urls};
 use serde_json::{Value, json};
 
@@ -165,7 +166,7 @@ async fn colliding_urls_get_second_codes_that_are_as_stable_as_first_ones() {
 #[tokio::test]
 async fn two_clusters_give_one_url_different_codes() {
     let first = single().await;
-    let second = linkraft_tests::Server::single(first.lab(), &[]).await;
+    let second = Server::single(first.lab(), &[]).await;
     let request = json!({"url": url("page")});
     assert_ne!(
         first.http.new_link(request.clone()).await.code,

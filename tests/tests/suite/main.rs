@@ -16,11 +16,13 @@ mod lists;
 mod membership;
 mod misses;
 mod observing;
+mod openapi;
 mod presets;
 mod qr;
 mod redirects;
 mod replication;
 mod retries;
+mod routers;
 mod startup;
 
 use linkraft_tests::{Lab, Server};

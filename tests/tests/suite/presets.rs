@@ -112,7 +112,8 @@ async fn a_counter_skips_a_long_run_of_imported_codes() {
 
 #[tokio::test]
 async fn a_full_code_space_is_a_clear_error_until_codes_are_made_longer() {
-    let server = single().await;
+    // A claim's code must lie in the claim's shard, so with more shards one could fill up first.
+    let server = Server::single(&lab().await, &[("shards", "1")]).await;
     let http = &server.http;
     for preset in ["counter", "print", "private", "hash"] {
         let host = format!("{preset}.example");
@@ -128,7 +129,7 @@ async fn a_full_code_space_is_a_clear_error_until_codes_are_made_longer() {
         };
         assert!(refusal.is_problem(409, "code_space_full").contains("length"));
         // A counter reaches every code; a bounded number of draws may miss the last few.
-        let least = if matches!(preset, "counter" | "print") { 16 } else { 12 };
+        let least = if matches!(preset, "counter" | "print") { 16 } else { 13 };
         assert!((least..=16).contains(&made.len()), "{preset} made {}", made.len());
         let client = server.client().in_domain(&host);
         let results = client.shorten_many(urls("more", 20)).await;
