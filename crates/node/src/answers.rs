@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use linkraft_core::shard::ShardId;
 use linkraft_wire::calls::{
-    Chunk, Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, ReadTally,
-    Refusal, Reply, Request, Response, Watch, Watched,
+    Chunk, Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, ReadMeta,
+    ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
 };
 use linkraft_wire::codec;
 use linkraft_wire::command::Command;
@@ -73,9 +73,7 @@ impl Node {
                     .read(|machine| Ok(machine.census().clone()))
                     .await?,
             ),
-            Request::ReadMeta(read) => {
-                Reply::ReadMeta(self.read_meta(read.directory_version).await?)
-            }
+            Request::ReadMeta(read) => Reply::ReadMeta(self.read_meta(read).await?),
             Request::AwaitRouters(wait) => {
                 let meta_lead = async { self.replica(Group::META).ok()?.lead(None).await };
                 let has_long_led =
@@ -127,14 +125,15 @@ impl Node {
         }
     }
 
-    async fn read_meta(&self, known_version: u64) -> Result<MetaState, Refusal> {
+    async fn read_meta(&self, read: ReadMeta) -> Result<MetaState, Refusal> {
         let meta = self.replica(Group::META)?;
         meta.read_index().await?;
+        self.vouching.vouch(read.router, read.directory_version);
         let (directory, counters) =
             meta.read(|machine| Ok((machine.directory().cloned(), machine.counters()?))).await?;
         let directory = directory.ok_or(Refusal::NotLeader)?;
         Ok(MetaState {
-            directory: (directory.version > known_version).then_some(directory),
+            directory: (directory.version > read.directory_version).then_some(directory),
             counters,
         })
     }

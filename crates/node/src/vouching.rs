@@ -24,15 +24,20 @@ struct Vouched {
 }
 
 impl Vouching {
-    /// `meta_term` is set where the answer to the router confirms its copy.
-    pub fn note(&self, router: Option<u64>, version: u64, meta_term: Option<u64>) {
-        let mut vouched = self.0.lock();
-        vouched.routers.retain(|_, (_, at)| at.elapsed() < DIRECTORY_LAPSE);
+    /// Must come before reading the directory for any answer that confirms a router's copy.
+    pub fn vouch(&self, router: u64, version: u64) {
+        let routers = &mut self.0.lock().routers;
+        routers.retain(|_, (_, at)| at.elapsed() < DIRECTORY_LAPSE);
+        routers.insert(router, (version, Instant::now()));
+    }
+
+    /// Takes in a watch. `meta_term` is set where the answer to it confirms the router's copy.
+    pub fn note(&self, router: u64, version: u64, meta_term: Option<u64>) {
         if let Some(term) = meta_term {
-            vouched.lead =
-                vouched.lead.filter(|lead| lead.0 == term).or(Some((term, Instant::now())));
-            vouched.routers.extend(router.map(|router| (router, (version, Instant::now()))));
-        } else if let Some(known) = router.and_then(|router| vouched.routers.get_mut(&router)) {
+            self.vouch(router, version);
+            let lead = &mut self.0.lock().lead;
+            *lead = lead.filter(|lead| lead.0 == term).or(Some((term, Instant::now())));
+        } else if let Some(known) = self.0.lock().routers.get_mut(&router) {
             known.0 = version;
         }
     }

@@ -115,8 +115,8 @@ pub struct Introduction {
 /// Asks a node what it leads and what has changed there. Repeated, this is the change stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watch {
-    /// Names one run of a router.
-    pub router: Option<u64>,
+    /// Names one run of the caller's process.
+    pub router: u64,
     pub directory_version: u64,
     /// How many of each shard's changes the caller has seen. Empty where it caches no links.
     pub seen: Vec<u64>,
@@ -227,6 +227,8 @@ pub struct Census {
 /// A linearizable read of the meta group.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReadMeta {
+    /// As in [`Watch`]: the answer confirms the caller's copy too.
+    pub router: u64,
     pub directory_version: u64,
 }
 

@@ -1,7 +1,7 @@
 //! Many domains on one cluster.
 
 use linkraft_tests::links::url;
-use linkraft_tests::{Cluster, Server};
+use linkraft_tests::{Cluster, Server, wait};
 use serde_json::json;
 
 use crate::{lab, single};
@@ -91,5 +91,22 @@ async fn every_router_knows_a_domain_once_it_is_added() {
         for server in &cluster.servers {
             server.http.visit("x").host(&host).decided().await.is(404);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_router_that_has_only_just_started_knows_a_domain_once_it_is_added() {
+    let mut cluster = Cluster::start(&lab().await, 1, &[]).await;
+    cluster[0].http.named_link("x", json!({})).await;
+    for n in 1..=4 {
+        // A visit is held until the router serves, so no time is lost between that and the next step.
+        let first_visit = cluster.add_router().spawn().http.visit("x");
+        wait::until("it serves", async || {
+            first_visit.clone().try_send().await.is_ok_and(|answer| answer.status == 302)
+        })
+        .await;
+        let host = format!("d{n}.example");
+        cluster[0].http.add_domain(json!({"host": host})).await;
+        cluster[n].http.visit("x").host(&host).decided().await.is(404);
     }
 }

@@ -36,7 +36,9 @@ pub struct Cluster {
     secrets: Secrets,
     directory: watch::Sender<Arc<Directory>>,
     local: OnceLock<(NodeId, Arc<dyn Handler>)>,
-    router: OnceLock<(u64, Arc<dyn ChangeSink>)>,
+    /// Sent even before a router is attached, which may be in time to be told the answer.
+    router_id: u64,
+    router: OnceLock<Arc<dyn ChangeSink>>,
     peers: RwLock<BTreeMap<NodeId, Arc<Peer>>>,
     /// Why each node that cannot be reached cannot be.
     trouble: Mutex<BTreeMap<NodeId, CallError>>,
@@ -53,6 +55,7 @@ impl Cluster {
             id: directory.cluster,
             secrets,
             local: OnceLock::new(),
+            router_id: rand::random(),
             router: OnceLock::new(),
             peers: RwLock::default(),
             trouble: Mutex::default(),
@@ -76,7 +79,7 @@ impl Cluster {
     pub fn attach_router(&self, sink: Arc<dyn ChangeSink>) {
         // Held so that no newer directory can slip past between these two steps.
         let directory = self.directory.borrow();
-        self.router.get_or_init(|| (rand::random(), sink)).1.directory_changed(&directory);
+        self.router.get_or_init(|| sink).directory_changed(&directory);
     }
 
     pub fn id(&self) -> ClusterId {
@@ -101,7 +104,7 @@ impl Cluster {
             let newer = directory.cluster == self.id && directory.version > copy.version;
             if newer {
                 self.update_peers(&directory);
-                if let Some((_, sink)) = self.router.get() {
+                if let Some(sink) = self.router.get() {
                     sink.directory_changed(&directory);
                 }
                 *copy = directory;
@@ -113,7 +116,7 @@ impl Cluster {
     /// Reads the meta group, so that the copy holds every change acknowledged before this call.
     pub async fn refresh(&self) -> Result<Counters, Problem> {
         let asked_at = Instant::now();
-        let read = ReadMeta { directory_version: self.directory().version };
+        let read = ReadMeta { router: self.router_id, directory_version: self.directory().version };
         let state = self.ask_leader(Group::META, read).await?;
         if let Some(directory) = state.directory {
             self.learn(directory);
@@ -144,7 +147,7 @@ impl Cluster {
     }
 
     fn confirm(&self, as_of: Instant) {
-        if let Some((_, sink)) = self.router.get() {
+        if let Some(sink) = self.router.get() {
             sink.directory_confirmed(as_of);
         }
     }

@@ -69,11 +69,10 @@ impl Cluster {
         while self.directory().members.contains_key(&node) {
             let hurried = self.hurry.notified();
             let asked_at = Instant::now();
-            let router = self.router.get();
             let watch = Watch {
-                router: router.map(|&(id, _)| id),
+                router: self.router_id,
                 directory_version: self.directory().version,
-                seen: router.map(|(_, sink)| sink.seen()).unwrap_or_default(),
+                seen: self.router.get().map(|sink| sink.seen()).unwrap_or_default(),
             };
             match self.call_within(node, watch, WAIT).await {
                 Ok(watched) => {
@@ -114,7 +113,7 @@ impl Cluster {
         for lead in &watched.leads {
             if lead.group == Group::META {
                 self.confirm(as_of);
-            } else if let Some(((_, sink), shard)) = self.router.get().zip(lead.group.shard()) {
+            } else if let Some((sink, shard)) = self.router.get().zip(lead.group.shard()) {
                 sink.shard_confirmed(shard, lead.changes, lead.changed.as_deref(), as_of);
             }
         }
