@@ -16,7 +16,7 @@ macro_rules! files {
 /// Each file's name, media type and text.
 const FILES: &[(&str, &str, &str)] = files! {
     "text/html; charset=utf-8": "index.html";
-    "image/svg+xml": "icon.svg";
+    "image/svg+xml": "chevron.svg" "icon.svg";
     "text/css; charset=utf-8": "base.css" "parts.css" "views.css";
     "text/javascript; charset=utf-8":
         "api.js" "charts.js" "dialogs.js" "dom.js" "format.js" "forms.js" "icons.js"
