@@ -19,7 +19,9 @@ measure() {
     fi
     before=$(cpu_seconds "${servers[@]}")
     line=$("${@:2}") || die "$system, $label: the run failed"
-    line=$(jq -c ".cpu = ($(cpu_seconds "${servers[@]}") - $before) * 1e6 / ([.done, 1] | max)" <<<"$line")
+    # A peer at zero would flatter the ratio. pgbench can spend a short run on connecting.
+    [[ $(jq '.done > 0' <<<"$line") == true ]] || die "$system, $label: nothing was done; raise --seconds"
+    line=$(jq -c ".cpu = ($(cpu_seconds "${servers[@]}") - $before) * 1e6 / .done" <<<"$line")
     [[ ! ${pid_of[perf]:-} ]] || stop perf
     results[$system/$label]=$line
     print_run "$label" "$line"
