@@ -1,4 +1,4 @@
-// Paths are relative to the repository's root, where `npm run lint` runs eslint.
+// Paths are relative to the repository's root, where `npm run check` runs eslint.
 
 import js from "@eslint/js";
 import globals from "globals";
