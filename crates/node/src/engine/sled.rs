@@ -8,9 +8,14 @@
 //! `max_unflushed_epoch`, nothing clears it, and eviction passes over leaves that have one. Closing
 //! and reopening the database is the only way to release them, so that is what `commit` does once
 //! they add up to the allowance.
+//!
+//! After any error, a read's included, sled fails its next flush, and every flush after that waits
+//! for the failed one for ever. Dropping a handle flushes too. So a database that has failed is
+//! never written or dropped again.
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use sled::{Config, Db, Tree};
@@ -31,6 +36,7 @@ pub struct Sled {
     /// `None` after a failed reopen.
     open: RwLock<Option<Open>>,
     writing: Mutex<Written>,
+    has_failed: AtomicBool,
 }
 
 struct Open {
@@ -78,6 +84,7 @@ impl Sled {
             pinned_allowance_bytes: 2 * cache_bytes as u64,
             open,
             writing: Mutex::default(),
+            has_failed: AtomicBool::new(false),
         })
     }
 
@@ -91,9 +98,14 @@ impl Sled {
         // A panic in `work` must not drop the handle: that would flush half of a batch.
         let tree =
             std::mem::ManuallyDrop::new(idle.unwrap_or_else(|| Tree::clone(&open.database.lock())));
-        let result = work(&tree);
+        let result = work(&tree).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed));
         open.idle_handles.lock().push(std::mem::ManuallyDrop::into_inner(tree));
         result
+    }
+
+    fn check_sound(&self, written: &Written) -> io::Result<()> {
+        let is_sound = !written.is_torn && !self.has_failed.load(Ordering::Relaxed);
+        if is_sound { Ok(()) } else { Err(io::Error::other("an earlier read or write failed")) }
     }
 
     fn flush(&self, written: &mut Written) -> io::Result<()> {
@@ -104,6 +116,8 @@ impl Sled {
             > self.pinned_allowance_bytes
         {
             let mut open = self.open.write();
+            // A reader may have failed since the flush.
+            self.check_sound(written)?;
             *open = None;
             *open = Some(Open::new(&self.config)?);
             *written = Written::default();
@@ -132,9 +146,7 @@ impl Engine for Sled {
 
     fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()> {
         let mut written = self.writing.lock();
-        if written.is_torn {
-            return Err(io::Error::other("an earlier write failed"));
-        }
+        self.check_sound(&written)?;
         let mut unflushed = 0;
         for &(prefix, writes) in batches {
             if unflushed >= KEYS_PER_FLUSH {
@@ -164,8 +176,43 @@ impl Engine for Sled {
 
 impl Drop for Sled {
     fn drop(&mut self) {
-        if self.writing.get_mut().is_torn {
+        if self.check_sound(&self.writing.lock()).is_err() {
             std::mem::forget(self.open.get_mut().take());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::engine::Key;
+
+    #[test]
+    fn a_damaged_database_fails_and_closes_without_hanging() {
+        let folder = tempfile::tempdir().unwrap();
+        let value = b"a value that stands out in the files";
+        let writes = Writes::from([(Key::from_slice(b"key"), Some(value[..].into()))]);
+        Sled::open(folder.path(), 1 << 20).unwrap().commit(&[(1, &writes)]).unwrap();
+        for slab in std::fs::read_dir(folder.path().join("slabs")).unwrap() {
+            let path = slab.unwrap().path();
+            let mut bytes = std::fs::read(&path).unwrap();
+            if let Some(place) = bytes.windows(value.len()).position(|part| part == value) {
+                bytes[place] ^= 1;
+                std::fs::write(path, bytes).unwrap();
+            }
+        }
+
+        let sled = Sled::open(folder.path(), 1 << 20).unwrap();
+        assert_eq!(sled.get(&prefixed(1, b"key")).unwrap_err().kind(), io::ErrorKind::InvalidData);
+        let (report, reported) = mpsc::channel();
+        std::thread::spawn(move || {
+            let failed = [sled.commit(&[]).is_err(), sled.commit(&[]).is_err()];
+            drop(sled);
+            report.send(failed)
+        });
+        assert_eq!(reported.recv_timeout(Duration::from_secs(60)), Ok([true; 2]));
     }
 }
