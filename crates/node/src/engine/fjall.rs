@@ -1,16 +1,18 @@
 //! The fjall engine. A checkpoint is already sorted, so it goes straight into table files by
 //! ingestion, past the journal and the memtable, and there is nothing to replay at start-up.
 
-use std::io;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{
     AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode,
 };
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Engine, Prefix, Visit, Writes, prefixed};
+use crate::folder::unless_missing;
 use crate::halt::damage;
 
 /// Each run that awaits compaction costs every read a filter probe. Ingestion has no brake of its own.
@@ -32,8 +34,28 @@ pub fn to_io(error: fjall::Error) -> io::Error {
     }
 }
 
+/// Fails where a keyspace's list of tables does not match the checksum that fjall stores for it and
+/// never reads. A flipped bit there could hide a table, or rank an old one above a new one.
+pub fn check_manifests(database: &Path) -> io::Result<()> {
+    for keyspace in unless_missing(fs::read_dir(database.join("keyspaces")))?.into_iter().flatten()
+    {
+        let keyspace = keyspace?.path();
+        // fjall drops a keyspace without this file as unfinished, and the watermark then objects.
+        let Some(current) = unless_missing(fs::read(keyspace.join("current")))? else { continue };
+        let mismatch =
+            || damage(format!("the manifest in {} fails its checksum", keyspace.display()));
+        let (version, checksum) = current.split_first_chunk().ok_or_else(mismatch)?;
+        let manifest = fs::read(keyspace.join(format!("v{}", u64::from_le_bytes(*version))))?;
+        if !checksum.starts_with(&xxh3_128(&manifest).to_le_bytes()) {
+            return Err(mismatch());
+        }
+    }
+    Ok(())
+}
+
 impl Fjall {
     pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
+        check_manifests(path)?;
         let database = Database::builder(path)
             .cache_size(cache_bytes as u64)
             .max_cached_files(Some(OPEN_FILES))
@@ -98,5 +120,32 @@ impl Engine for Fjall {
 
     fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()> {
         self.ingest(batches).map_err(to_io)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Key;
+
+    #[test]
+    fn a_flipped_bit_anywhere_in_the_manifest_is_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let writes = Writes::from([(Key::from_slice(b"key"), Some([1].into()))]);
+        Fjall::open(folder.path(), 1 << 20).unwrap().commit(&[(1, &writes)]).unwrap();
+        let keyspace = folder.path().join("keyspaces/1");
+        let current = fs::read(keyspace.join("current")).unwrap();
+        let manifest = keyspace.join(format!("v{}", current[0]));
+        let sound = fs::read(&manifest).unwrap();
+        for place in 0..sound.len() {
+            let mut bytes = sound.clone();
+            bytes[place] ^= 0x10;
+            fs::write(&manifest, bytes).unwrap();
+            let refusal = Fjall::open(folder.path(), 1 << 20).err().map(|error| error.kind());
+            assert_eq!(refusal, Some(io::ErrorKind::InvalidData), "byte {place}");
+        }
+        fs::write(&manifest, sound).unwrap();
+        let engine = Fjall::open(folder.path(), 1 << 20).unwrap();
+        assert_eq!(engine.get(&prefixed(1, b"key")).unwrap(), Some(vec![1]));
     }
 }

@@ -14,7 +14,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub use self::fjall::to_io as fjall_to_io;
+pub use self::fjall::{check_manifests, to_io as fjall_to_io};
 
 pub type Key = SmallVec<[u8; 32]>;
 /// Changes by key; `None` removes.

@@ -16,7 +16,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::engine::fjall_to_io as to_io;
+use crate::engine::{check_manifests, fjall_to_io as to_io};
 use crate::fault;
 use crate::halt::{Halt, damage};
 use crate::raft::{Entry, LogId, Vote};
@@ -79,6 +79,7 @@ struct Writer {
 }
 
 fn open_database(path: &Path) -> io::Result<(Database, Keyspace)> {
+    check_manifests(path)?;
     let builder = Database::builder(path).cache_size(CACHE_BYTES).worker_threads(1);
     let database = builder.journal_compression(CompressionType::None).open().map_err(to_io)?;
     let options = || {
