@@ -35,6 +35,10 @@ impl Http {
         Self { addr, pool: Client::builder(TokioExecutor::new()).build(connector) }
     }
 
+    pub fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+
     /// A request without a key.
     pub fn request(&self, method: &str, path: &str) -> Call {
         Call {

@@ -9,6 +9,7 @@
 
 mod cli;
 mod cluster;
+pub mod faults;
 mod http;
 mod lab;
 pub mod links;

@@ -7,6 +7,7 @@ mod clicks;
 mod creating;
 mod domains;
 mod export;
+mod faults;
 mod https;
 mod import;
 mod keys;

@@ -1,0 +1,148 @@
+//! The fault harness's command line. `scripts/faults` builds and runs it.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use linkraft_tests::Lab;
+use linkraft_tests::faults::{self, Engine, Need, Plan, Report, SCENARIOS, Scenario};
+use rand::prelude::*;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Each deliberate breakage, the scenario that must expose it, and the findings that count.
+const BREAKAGES: [(&str, &str, &[&str]); 3] = [
+    ("fsync", "power-cut-all", &["lost"]),
+    ("compare", "cancelled", &["not linearizable", "two owners"]),
+    ("follower-misses", "isolate-leader", &["false 404"]),
+];
+const ROUNDS_TO_EXPOSE: usize = 5;
+
+/// Runs faults against real Linkraft processes, and checks the promises.
+#[derive(Parser)]
+#[command(name = "scripts/faults")]
+struct Args {
+    /// Scenarios to run in turn; or `all`, `random`, `breakages` or `list`
+    #[arg(required = true)]
+    scenarios: Vec<String>,
+    /// How many rounds [default: one for each scenario, or 20 random ones]
+    #[arg(long)]
+    rounds: Option<usize>,
+    #[arg(long, value_enum, default_value = "mixed")]
+    engine: Engine,
+    /// Use one node without peers
+    #[arg(long)]
+    single: bool,
+    /// [default: a random one]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The server, built with the feature `fault-injection`
+    #[arg(long, env = "FAULTS_SERVER")]
+    server: PathBuf,
+    /// Where a failed run leaves its processes' logs
+    #[arg(long, default_value = "target/faults")]
+    logs: PathBuf,
+}
+
+impl Args {
+    fn lacks(&self, scenario: &Scenario) -> Option<Need> {
+        let is_unmet = |need: &Need| !need.is_met() || (self.single && *need == Need::Peers);
+        scenario.needs.iter().copied().find(is_unmet)
+    }
+
+    fn named(&self, name: &str) -> Result<&'static Scenario> {
+        let scenario =
+            Scenario::named(name).with_context(|| format!("no scenario {name:?}; try `list`"))?;
+        match self.lacks(scenario) {
+            Some(need) => bail!("{name} needs {need}"),
+            None => Ok(scenario),
+        }
+    }
+
+    /// Every scenario that can share a run with others. One that this machine cannot run is an error.
+    fn mixable(&self) -> Result<Vec<&'static Scenario>> {
+        let apart = |need: &Need| *need == Need::Quiet || (self.single && *need == Need::Peers);
+        let mixable = SCENARIOS.iter().filter(|scenario| !scenario.needs.iter().any(apart));
+        mixable.map(|scenario| self.named(scenario.name)).collect()
+    }
+
+    fn plan(&self, rounds: Vec<&'static Scenario>, seed: u64) -> Plan {
+        Plan { rounds, engine: self.engine, single: self.single, seed, breakage: None }
+    }
+
+    async fn run(&self, plan: &Plan) -> Report {
+        println!("seed {}, engine {:?}, {} rounds", plan.seed, plan.engine, plan.rounds.len());
+        faults::run(&Lab::open(&self.server).await, plan, |round| println!("{round}")).await
+    }
+
+    async fn must_pass(&self, plan: Plan) -> Result<()> {
+        let report = self.run(&plan).await;
+        println!("{report}");
+        if report.passed() {
+            return Ok(());
+        }
+        let folder = self.logs.join(plan.seed.to_string());
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join("findings"), report.findings.join("\n"))?;
+        for (name, log) in &report.logs {
+            std::fs::write(folder.join(format!("{name}.log")), log)?;
+        }
+        bail!("the findings and logs are in {}", folder.display())
+    }
+
+    async fn must_fail(&self, seed: u64) -> Result<()> {
+        for (breakage, scenario, kinds) in BREAKAGES {
+            let plan = self.plan(vec![self.named(scenario)?; ROUNDS_TO_EXPOSE], seed);
+            let report = self.run(&Plan { breakage: Some(breakage.into()), ..plan }).await;
+            let counts = |finding: &&String| kinds.iter().any(|kind| finding.starts_with(kind));
+            let Some(finding) = report.findings.iter().find(counts) else {
+                bail!("the breakage {breakage:?} gave no finding among {kinds:?}\n{report}");
+            };
+            let (place, headline) = (report.stopped_in.unwrap_or_default(), finding.lines().next());
+            println!("caught {breakage:?} in {place}: {}", headline.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    async fn obey(&self) -> Result<()> {
+        ensure!(self.server.is_file(), "there is no server at {}", self.server.display());
+        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let names: Vec<&str> = self.scenarios.iter().map(String::as_str).collect();
+        let scenarios = match names[..] {
+            ["list"] => {
+                SCENARIOS.iter().for_each(|scenario| println!("{scenario}"));
+                return Ok(());
+            }
+            ["breakages"] => return self.must_fail(seed).await,
+            ["all"] => self.mixable()?,
+            ["random"] => {
+                let (all, mut rng) = (self.mixable()?, StdRng::seed_from_u64(seed));
+                all.choose_iter(&mut rng)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .take(self.rounds.unwrap_or(20))
+                    .collect()
+            }
+            _ => names.iter().map(|name| self.named(name)).collect::<Result<_>>()?,
+        };
+        let rounds = self.rounds.unwrap_or(scenarios.len());
+        self.must_pass(self.plan(scenarios.into_iter().cycle().take(rounds).collect(), seed)).await
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Dropping the run ends its processes and unmounts its disks.
+    let outcome = tokio::select! {
+        outcome = args.obey() => outcome,
+        _ = interrupt.recv() => Err(anyhow::anyhow!("interrupted")),
+        _ = terminate.recv() => Err(anyhow::anyhow!("terminated")),
+    };
+    Ok(outcome
+        .inspect_err(|error| eprintln!("{error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+}

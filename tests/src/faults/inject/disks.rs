@@ -1,0 +1,87 @@
+//! Power cuts, full disks and failing fsyncs.
+
+use std::time::Duration;
+
+use rand::prelude::*;
+
+use super::stage::churn;
+use crate::faults::round::Stage;
+use crate::faults::testbed::Slot;
+
+/// Half of the cuts strike during a checkpoint or soon after, when the log has just been purged.
+async fn cut(stage: &mut Stage<'_>, victims: &[Slot]) {
+    if stage.rng.random() {
+        let count = stage.rng.random_range(1..=2);
+        stage.checkpoints(&victims[..1], count).await;
+        let moment = Duration::from_millis(stage.rng.random_range(0..60));
+        tokio::time::timeout(moment, async {
+            loop {
+                churn(stage.bed).await
+            }
+        })
+        .await
+        .ok();
+    }
+    // Without power a process does nothing more, so it must not see its disk fail.
+    victims.iter().for_each(|&slot| stage.bed.cluster[slot].pause());
+    victims.iter().for_each(|&slot| stage.bed.disk(slot).cut_power().expect("a power cut"));
+    for &slot in victims {
+        stage.bed.kill(slot);
+        stage.bed.disk(slot).remount().expect("the disk mounts again");
+    }
+}
+
+pub async fn cut_one(stage: &mut Stage<'_>) {
+    let victim = stage.leader();
+    cut(stage, &[victim]).await;
+    stage.ride_out().await;
+}
+
+pub async fn cut_all(stage: &mut Stage<'_>) {
+    let mut nodes = stage.bed.nodes();
+    nodes.shuffle(stage.rng);
+    cut(stage, &nodes).await;
+    // Any majority must hold every acknowledged write, so the rest stay down for now.
+    let majority = &nodes[..nodes.len() / 2 + 1];
+    majority.iter().for_each(|&slot| stage.bed.spawn(slot));
+    for &slot in majority {
+        stage.bed.greet(slot).await;
+    }
+    stage.ride_out().await;
+}
+
+async fn stops_with_a_message(stage: &mut Stage<'_>, victim: Slot) {
+    let status = stage.churn_until("the node stops", async |bed| bed.exit_status(victim)).await;
+    let log = stage.bed.cluster[victim].log();
+    assert_eq!(status.code(), Some(1), "a failed disk ended its node with {status}");
+    assert!(!log.contains("panicked"), "a failed disk made its node panic");
+}
+
+async fn carry_on(stage: &mut Stage<'_>) {
+    if stage.bed.nodes().len() == 1 {
+        stage.bed.recover().await;
+    }
+    stage.ride_out().await;
+}
+
+pub async fn fill(stage: &mut Stage<'_>) {
+    let victim = stage.leader();
+    stage.bed.doom(victim);
+    stage.bed.disk(victim).fill().expect("the disk fills up");
+    stops_with_a_message(stage, victim).await;
+    stage.bed.disk(victim).make_room().expect("the filler is removed");
+    carry_on(stage).await;
+}
+
+/// The pages whose writeback failed count as clean, so a retried fsync would succeed without them.
+pub async fn fail_fsync(stage: &mut Stage<'_>) {
+    let victim = stage.leader();
+    stage.bed.doom(victim);
+    stage.bed.cluster[victim].pause();
+    stage.bed.disk(victim).fail_writeback().expect("writeback fails");
+    stage.bed.cluster[victim].resume();
+    stops_with_a_message(stage, victim).await;
+    let disk = stage.bed.disk(victim);
+    disk.mend_writeback().and_then(|()| disk.remount()).expect("the disk is mended");
+    carry_on(stage).await;
+}

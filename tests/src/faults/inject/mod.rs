@@ -1,0 +1,124 @@
+//! The faults. Each scenario does its harm and waits until the traffic has met it; the round then
+//! heals the network and starts whatever is down.
+
+mod clients;
+mod clock;
+mod crashes;
+mod disks;
+mod figures;
+mod members;
+mod moves;
+mod overload;
+mod processes;
+mod stage;
+mod wires;
+
+use std::fmt;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::round::Stage;
+
+/// What a scenario cannot run without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// More than a single node.
+    Peers,
+    /// Root, to mount disks.
+    Root,
+    /// A server built with the `fault-injection` feature.
+    CrashPoints,
+    Faketime,
+    /// The machine to itself, since it measures. It is no part of a random mix.
+    Quiet,
+}
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub needs: &'static [Need],
+    pub(super) fault: for<'a> fn(&'a mut Stage<'_>) -> LocalBoxFuture<'a, ()>,
+}
+
+impl Scenario {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        SCENARIOS.iter().find(|scenario| scenario.name == name)
+    }
+}
+
+impl Need {
+    /// Whether this machine meets it, as far as that depends on the machine.
+    pub fn is_met(self) -> bool {
+        match self {
+            Self::Root => super::testbed::Disk::can_be_mounted(),
+            Self::Faketime => clock::library().is_some(),
+            Self::Peers | Self::CrashPoints | Self::Quiet => true,
+        }
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Peers => "peers",
+            Self::Root => "root",
+            Self::CrashPoints => "crash points",
+            Self::Faketime => "libfaketime",
+            Self::Quiet => "a quiet machine",
+        })
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:<23} {}", self.name, self.about)?;
+        let mut unusual = self.needs.iter().filter(|&&need| need != Need::Peers);
+        unusual.try_for_each(|need| write!(f, " (needs {need})"))
+    }
+}
+
+macro_rules! scenarios {
+    ($($name:literal [$($need:ident),*] $fault:path, $about:literal;)*) => {
+        pub const SCENARIOS: &[Scenario] = &[$(Scenario {
+            name: $name,
+            about: $about,
+            needs: &[$(Need::$need),*],
+            fault: |stage| Box::pin($fault(stage)),
+        }),*];
+    };
+}
+
+scenarios! {
+    "kill-leader" [Peers] processes::kill_leader, "kill a node that leads a group";
+    "kill-follower" [Peers] processes::kill_follower, "kill the node that leads least";
+    "kill-router" [Peers] processes::kill_router, "kill the process that is only a router";
+    "kill-all" [] processes::kill_all, "kill every process, and read the moment they return";
+    "pause-leader" [Peers] processes::pause_leader, "stop a leader past an election, then resume it";
+    "isolate-leader" [Peers] wires::isolate_leader, "cut a leader off from all but its clients";
+    "isolate-router" [Peers] wires::isolate_router, "cut a router off from every node";
+    "cut-link" [Peers] wires::cut_link, "cut the link between a leader and one follower";
+    "cut-direction" [Peers] wires::cut_direction, "cut one direction to or from a leader";
+    "lost-replies" [Peers] wires::lose_replies, "lose replies to clients and routers, across a failover";
+    "cancelled" [] wires::cancel_requests, "hang up on requests that share peer connections";
+    "power-cut-one" [Peers, Root] disks::cut_one, "cut the power of a leader";
+    "power-cut-all" [Root] disks::cut_all, "cut the power of every node at once";
+    "disk-full" [Root] disks::fill, "fill a node's disk, then make room";
+    "fsync-fails" [Root] disks::fail_fsync, "fail a node's writeback, then mend it";
+    "damage" [Peers] members::damage, "flip or cut off bytes in a node's log or store";
+    "wipe" [Peers] members::wipe, "restart a wiped node whose vote would lose writes";
+    "stranger" [Peers] members::stranger, "put another cluster's node at a member's address";
+    "far-behind" [Peers] crashes::far_behind, "keep a follower away until the log is purged";
+    "garbled-snapshot" [Peers] crashes::garbled_snapshot, "flip bits in snapshots on their way";
+    "crash-apply" [CrashPoints] crashes::in_apply, "abort a node while it applies entries";
+    "crash-checkpoint" [CrashPoints] crashes::in_checkpoint, "abort a node inside a checkpoint";
+    "crash-snapshot-send" [Peers, CrashPoints] crashes::in_snapshot_send, "abort a snapshot's sender";
+    "crash-snapshot-install" [Peers, CrashPoints] crashes::in_snapshot_install, "abort a snapshot's receiver";
+    "crash-first-start" [Peers, CrashPoints] crashes::in_first_start, "abort a founder and a joiner in their first start";
+    "clock-step" [Faketime] clock::step, "step a node's wall clock forwards and back";
+    "move" [Peers] moves::there_and_back, "move replicas to a new node and back, killing an end or the coordinator";
+    "bad-clients" [] clients::misbehave, "slow clients, endless headers and endless bodies";
+    "no-descriptors" [] clients::use_up_descriptors, "open more connections than a node has descriptors";
+    "quorum-loss" [Peers] figures::quorum_loss, "kill two of three nodes, and see what still works";
+    "failover" [Peers, Quiet] figures::failover, "time ten failovers";
+    "overload" [Quiet] overload::tenfold, "offer ten times the sustainable load";
+}

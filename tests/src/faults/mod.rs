@@ -1,0 +1,46 @@
+//! The fault harness: real processes under recorded traffic, one fault after another.
+//!
+//! | module | job |
+//! |---|---|
+//! | `testbed` | the processes, their wires and their disks |
+//! | `traffic` | the callers, which record every call and answer |
+//! | `inject` | the faults |
+//! | `audit` | reading the store back after a fault |
+//! | `model` | judging the record |
+//! | `report` | what a run did and found |
+//!
+//! A run is many short rounds on one living cluster. The seed fixes the faults, their victims and
+//! the mix of calls, but not how threads and processes interleave.
+
+mod audit;
+mod inject;
+mod model;
+mod report;
+mod round;
+mod testbed;
+mod traffic;
+
+pub use inject::{Need, SCENARIOS, Scenario};
+pub use report::{Report, Round};
+pub use round::run;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Engine {
+    Sled,
+    Fjall,
+    /// Both, in one cluster.
+    Mixed,
+}
+
+/// What to run.
+#[derive(Clone)]
+pub struct Plan {
+    /// One for each round.
+    pub rounds: Vec<&'static Scenario>,
+    pub engine: Engine,
+    /// One node without peers, in place of three nodes and a router.
+    pub single: bool,
+    pub seed: u64,
+    /// A value for `LINKRAFT_BREAK`.
+    pub breakage: Option<String>,
+}

@@ -1,0 +1,246 @@
+//! What faults are done to: real processes, the wires between them, and their disks.
+
+mod disk;
+mod network;
+
+use std::collections::BTreeSet;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use linkraft_core::api::{ClusterStatus, NewDomain, NodeId};
+
+pub use self::disk::Disk;
+pub use self::network::{Harm, Network, Slot};
+use super::model::DOMAINS;
+use super::traffic::Traffic;
+use super::{Engine, Plan};
+use crate::{Cluster, Http, Lab, Server, wait};
+
+/// The smallest cache, so that little data brings checkpoints, purges and snapshots.
+const NODE_FLAGS: [(&str, &str); 2] = [("cache-mb", "8"), ("shards", "4")];
+
+/// The founders of a cluster. A single store is slot 0 alone.
+pub const NODES: [Slot; 3] = [0, 1, 2];
+/// A process that is only a router.
+pub const ROUTER: Slot = 3;
+/// A node that runs only while replicas are moved to it.
+pub const SPARE: Slot = 4;
+
+pub struct Testbed {
+    // Dropped in this order: processes, then their disks, then the folder that holds both.
+    pub cluster: Cluster,
+    pub network: Network,
+    disks: Vec<Disk>,
+    lab: Lab,
+    traffic: Arc<Traffic>,
+    /// The slots that were started and not ended since. The traffic goes to them.
+    started: BTreeSet<Slot>,
+    /// The slots that a fault may end.
+    doomed: BTreeSet<Slot>,
+}
+
+impl Testbed {
+    /// Lays the processes out, and starts none.
+    pub async fn new(lab: &Lab, plan: &Plan, traffic: Arc<Traffic>, own_disks: bool) -> Self {
+        let (mut network, mut disks) = (Network::default(), Vec::new());
+        let mut cluster = Cluster::plan(lab, if plan.single { 1 } else { NODES.len() });
+        if plan.single {
+            cluster[0].peer_listen = None;
+        } else {
+            for slot in NODES {
+                put_behind_proxy(&mut network, slot, &mut cluster[slot]).await;
+            }
+            cluster.list_peers().add_router();
+            put_behind_proxy(&mut network, SPARE, cluster.add_node()).await;
+        }
+        for (slot, server) in cluster.servers.iter_mut().enumerate() {
+            server.env.extend(plan.breakage.clone().map(|name| ("LINKRAFT_BREAK".into(), name)));
+            if slot == ROUTER {
+                continue;
+            }
+            let engine = match (plan.engine, slot) {
+                (Engine::Sled, _) | (Engine::Mixed, 0 | 2) => "sled",
+                (Engine::Fjall | Engine::Mixed, _) => "fjall",
+            };
+            server.set_flags(&NODE_FLAGS).flag("engine", engine);
+            if own_disks && NODES.contains(&slot) {
+                let disk = Disk::new(&lab.path(&format!("disk-{slot}"))).expect("a loop mount");
+                server.data = disk.path().join("data");
+                disks.push(disk);
+            }
+        }
+        let (started, doomed) = Default::default();
+        Self { cluster, network, disks, lab: lab.clone(), traffic, started, doomed }
+    }
+
+    pub async fn found(&mut self) {
+        self.recover().await;
+        let client = self.cluster[0].client();
+        let add = async |domain: &super::model::Domain| {
+            let domain = NewDomain {
+                serve_stale_secs: Some(domain.serve_stale.as_secs() as u32),
+                // The traffic's own misses must not use the budget up.
+                miss_limit: domain.serve_stale.is_zero().then_some(1_000_000),
+                ..NewDomain::new(domain.host, domain.preset)
+            };
+            client.add_domain(&domain).await.expect("a domain is added");
+        };
+        join_all(DOMAINS.map(add)).await;
+    }
+
+    pub fn lab(&self) -> &Lab {
+        &self.lab
+    }
+
+    /// Every slot that runs between faults.
+    pub fn regulars(&self) -> Vec<Slot> {
+        (0..self.cluster.servers.len().min(SPARE)).collect()
+    }
+
+    pub fn nodes(&self) -> Vec<Slot> {
+        (0..self.cluster.servers.len().min(ROUTER)).collect()
+    }
+
+    /// The router that faults on nodes leave alone.
+    pub fn witness(&self) -> Http {
+        self.cluster.servers.get(ROUTER).unwrap_or(&self.cluster[0]).http.clone()
+    }
+
+    pub fn disk(&self, slot: Slot) -> &Disk {
+        &self.disks[slot]
+    }
+
+    fn note(&mut self, slot: Slot, pid: Option<u32>) {
+        self.doomed.remove(&slot);
+        self.started.remove(&slot);
+        self.started.extend(pid.and(Some(slot)));
+        self.network.place(slot, pid);
+        let routers = self.started.iter().map(|&slot| self.cluster[slot].http.clone());
+        self.traffic.set_routers(routers.collect());
+    }
+
+    pub fn spawn(&mut self, slot: Slot) {
+        let pid = self.cluster[slot].spawn().pid();
+        self.note(slot, pid);
+    }
+
+    /// Starts a process with a variable that its later starts will not have.
+    pub fn spawn_with(&mut self, slot: Slot, variables: &[(&str, &str)]) {
+        let usual = self.cluster[slot].env.clone();
+        for (name, value) in variables {
+            self.cluster[slot].set_env(name, value);
+        }
+        self.spawn(slot);
+        self.cluster[slot].env = usual;
+    }
+
+    pub fn kill(&mut self, slot: Slot) {
+        self.cluster[slot].kill();
+        self.note(slot, None);
+    }
+
+    pub fn wipe(&mut self, slot: Slot) {
+        self.kill(slot);
+        self.cluster[slot].wipe();
+    }
+
+    /// Lets a process end by itself, until it is next started.
+    pub fn doom(&mut self, slot: Slot) {
+        self.doomed.insert(slot);
+    }
+
+    pub fn exit_status(&mut self, slot: Slot) -> Option<ExitStatus> {
+        let status = self.cluster[slot].exit_status()?;
+        self.note(slot, None);
+        Some(status)
+    }
+
+    /// Waits like [`wait::value`], and panics as soon as a process ends unasked.
+    pub async fn until<T>(
+        &mut self,
+        what: &str,
+        mut probe: impl AsyncFnMut(&mut Self) -> Option<T>,
+    ) -> T {
+        wait::value(what, async || {
+            for &slot in self.started.difference(&self.doomed) {
+                let server = &mut self.cluster[slot];
+                if let Some(status) = server.exit_status() {
+                    let last_words = server.log().lines().last().map(String::from);
+                    panic!("{} ended by itself, with {status}: {last_words:?}", server.name);
+                }
+            }
+            probe(self).await
+        })
+        .await
+    }
+
+    /// Waits until the process is ready, and at once asks it for the newest links.
+    pub async fn greet(&mut self, slot: Slot) {
+        let http = self.cluster[slot].http.clone();
+        self.until("a started process is ready", async |_| {
+            http.get("/-/ready").try_send().await.ok().filter(|answer| answer.status == 200)
+        })
+        .await;
+        self.traffic.follow_newest_links(&http).await;
+    }
+
+    /// Heals the network, and starts what is down.
+    pub async fn heal(&mut self) {
+        self.network.heal();
+        let mut down = self.regulars();
+        down.retain(|&slot| !self.cluster[slot].is_running());
+        down.iter().for_each(|&slot| self.spawn(slot));
+        for slot in down {
+            self.greet(slot).await;
+        }
+    }
+
+    pub async fn recover(&mut self) -> ClusterStatus {
+        self.heal().await;
+        self.settled().await
+    }
+
+    /// Waits until every process sees a settled cluster of just the nodes that are running.
+    pub async fn settled(&mut self) -> ClusterStatus {
+        self.until("the cluster is settled", async |bed| bed.settled_view().await).await
+    }
+
+    pub async fn settled_view(&self) -> Option<ClusterStatus> {
+        let nodes = self.started.iter().filter(|&&slot| slot != ROUTER).count();
+        let mut last = None;
+        for &slot in &self.started {
+            let whole = |status: &ClusterStatus| {
+                status.settled
+                    && status.nodes.len() == nodes
+                    && status.nodes.iter().all(|node| node.up)
+            };
+            last = Some(view(&self.cluster[slot].http).await.filter(whole)?);
+        }
+        last
+    }
+
+    pub fn node_in(&self, status: &ClusterStatus, slot: Slot) -> Option<NodeId> {
+        let peer = self.cluster[slot].peer();
+        status.nodes.iter().rfind(|node| node.peer == peer).map(|node| node.id)
+    }
+
+    /// The value of a metric without labels, if the process answers.
+    pub async fn metric(&self, slot: Slot, name: &str) -> Option<f64> {
+        let ask = self.cluster[slot].http.get("/-/metrics").key(crate::ADMIN_KEY);
+        let text = ask.try_send().await.ok()?.text();
+        let prefix = format!("linkraft_{name} ");
+        text.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+    }
+}
+
+/// The cluster as one router sees it, if it answers.
+pub async fn view(router: &Http) -> Option<ClusterStatus> {
+    let answer = router.api("GET", "/cluster").try_send().await.ok()?;
+    (answer.status == 200).then(|| answer.parse())
+}
+
+async fn put_behind_proxy(network: &mut Network, slot: Slot, server: &mut Server) {
+    let target = server.peer_listen.expect("a node has a peer port");
+    server.advertise = Some(network.add_proxy(slot, target).await.expect("a proxy").to_string());
+}

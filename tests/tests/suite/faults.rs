@@ -1,0 +1,70 @@
+//! The faults that need neither root nor a special build. `scripts/faults` runs the rest.
+
+use linkraft_tests::faults::{self, Engine, Plan, Scenario};
+
+const SHOWN_LOG_LINES: usize = 40;
+
+async fn survives(engine: Engine, scenarios: &[&str]) {
+    let rounds = scenarios.iter().map(|name| Scenario::named(name).expect("a scenario")).collect();
+    let plan = Plan { rounds, engine, single: false, seed: 1, breakage: None };
+    let report = faults::run(&crate::lab().await, &plan, |round| println!("{round}")).await;
+    for (name, log) in &report.logs {
+        let lines: Vec<&str> = log.lines().collect();
+        println!(
+            "---- {name} ----\n{}",
+            lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n")
+        );
+    }
+    assert!(report.passed(), "{report}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn kills_and_pauses_break_no_promise() {
+    survives(Engine::Mixed, &["kill-leader", "kill-router", "kill-all", "pause-leader"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn known_links_redirect_without_a_quorum() {
+    survives(Engine::Sled, &["quorum-loss"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_follower_catches_up_past_the_purged_log_across_engines() {
+    survives(Engine::Mixed, &["far-behind"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn another_clusters_node_stays_out() {
+    survives(Engine::Fjall, &["stranger"]).await;
+}
+
+/// Cutting wires needs `/proc`, and limiting descriptors `prlimit`.
+#[cfg(target_os = "linux")]
+mod on_linux {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn partitions_break_no_promise() {
+        survives(Engine::Sled, &["isolate-leader", "cut-link", "cut-direction"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn retried_and_cancelled_writes_take_effect_once() {
+        survives(Engine::Fjall, &["lost-replies", "cancelled"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn wiped_and_damaged_nodes_return_as_new_members() {
+        survives(Engine::Mixed, &["wipe", "damage"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn replicas_move_there_and_back_through_kills() {
+        survives(Engine::Mixed, &["move"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn slow_endless_and_too_many_clients_keep_nobody_out() {
+        survives(Engine::Sled, &["bad-clients", "no-descriptors"]).await;
+    }
+}
