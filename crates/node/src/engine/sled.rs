@@ -13,6 +13,7 @@
 //! for the failed one for ever. Dropping a handle flushes too. So a database that has failed is
 //! never written or dropped again.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,6 +22,7 @@ use parking_lot::{Mutex, RwLock};
 use sled::{Config, Db, Tree};
 
 use super::{Engine, Prefix, Visit, Writes, prefixed};
+use crate::folder::{disk_bytes, unless_missing};
 
 const LEAF_FANOUT: usize = 64;
 /// A leaf splits in half when full, so it averages about 70%.
@@ -65,8 +67,25 @@ impl Written {
     }
 }
 
+/// Makes sure that a log follows sled's newest metadata snapshot. Recovery folds the logs into a
+/// snapshot named after the last of them and deletes the old snapshot, so with no log it deletes
+/// the one that it has just written, and the database is gone at the open after that. A crash
+/// between an open and its first flush leaves no log.
+fn ensure_metadata_log(database: &Path) -> io::Result<()> {
+    let (folder, mut newest) = (database.join("metadata"), None);
+    for entry in unless_missing(fs::read_dir(&folder))?.into_iter().flatten() {
+        let name = entry?.file_name();
+        let number = name.to_str().and_then(|name| name.strip_prefix("snapshot_"));
+        newest = newest.max(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
+    }
+    let Some(snapshot) = newest else { return Ok(()) };
+    let log = folder.join(format!("log_{:016x}", snapshot.saturating_add(1)));
+    File::options().append(true).create(true).open(log).map(drop)
+}
+
 impl Open {
     fn new(config: &Config) -> io::Result<Self> {
+        ensure_metadata_log(&config.path)?;
         Ok(Self { idle_handles: Mutex::default(), database: Mutex::new(config.open()?) })
     }
 }
@@ -112,9 +131,7 @@ impl Sled {
         let flushed = self.with_tree(Tree::flush)?;
         written.leaves += flushed.objects_flushed;
         written.leaf_disk_bytes += flushed.write_batch.heap_bytes_written;
-        if written.pinned_bytes(crate::folder::disk_bytes(&self.config.path)?)
-            > self.pinned_allowance_bytes
-        {
+        if written.pinned_bytes(disk_bytes(&self.config.path)?) > self.pinned_allowance_bytes {
             let mut open = self.open.write();
             // A reader may have failed since the flush.
             self.check_sound(written)?;
@@ -191,17 +208,35 @@ mod tests {
     use crate::engine::Key;
 
     #[test]
+    fn a_power_cut_between_an_open_and_its_first_flush_loses_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Sled::open(folder.path(), 1 << 20).unwrap();
+        let writes = Writes::from([(Key::from_slice(b"key"), Some([1].into()))]);
+        open().commit(&[(1, &writes)]).unwrap();
+        drop(open());
+        // The open made an empty log, and did not sync its name.
+        let files = fs::read_dir(folder.path().join("metadata")).unwrap().map(Result::unwrap);
+        let logs: Vec<_> =
+            files.filter(|file| file.file_name().to_string_lossy().starts_with("log_")).collect();
+        assert!(matches!(&logs[..], [log] if log.metadata().unwrap().len() == 0), "{logs:?}");
+        fs::remove_file(logs[0].path()).unwrap();
+        for _ in 0..2 {
+            assert_eq!(open().get(&prefixed(1, b"key")).unwrap(), Some(vec![1]));
+        }
+    }
+
+    #[test]
     fn a_damaged_database_fails_and_closes_without_hanging() {
         let folder = tempfile::tempdir().unwrap();
         let value = b"a value that stands out in the files";
         let writes = Writes::from([(Key::from_slice(b"key"), Some(value[..].into()))]);
         Sled::open(folder.path(), 1 << 20).unwrap().commit(&[(1, &writes)]).unwrap();
-        for slab in std::fs::read_dir(folder.path().join("slabs")).unwrap() {
+        for slab in fs::read_dir(folder.path().join("slabs")).unwrap() {
             let path = slab.unwrap().path();
-            let mut bytes = std::fs::read(&path).unwrap();
+            let mut bytes = fs::read(&path).unwrap();
             if let Some(place) = bytes.windows(value.len()).position(|part| part == value) {
                 bytes[place] ^= 1;
-                std::fs::write(path, bytes).unwrap();
+                fs::write(path, bytes).unwrap();
             }
         }
 
