@@ -14,8 +14,9 @@ use crate::{Cluster, Server};
 const CRASH_AT: &str = "LINKRAFT_CRASH_AT";
 /// How long a leader keeps its log for a follower that has gone silent.
 const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
-/// The log is purged to the checkpoint before the last, and the first may have begun too early.
-const CHECKPOINTS_TO_PURGE: u32 = 3;
+/// The log is purged to the checkpoint before the last. The first may have begun too early, and the
+/// last one's purge may not be on disk yet.
+const CHECKPOINTS_TO_PURGE: u32 = 4;
 
 /// Starts a node again, to abort at the `passage`th passage of `point`.
 fn arm(bed: &mut Testbed, slot: Slot, point: &str, passage: u32) {
