@@ -24,6 +24,9 @@ use crate::redirect::{Clicks, Misses};
 use crate::sites::Sites;
 use crate::writes::Writes;
 
+/// Enough to keep every shard's next command full.
+const LARGE_BATCHES_AT_ONCE: usize = 16;
+
 /// Anyone can send an unknown key, so the reads of meta that they force are spaced out.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -48,6 +51,7 @@ pub struct Router {
     pub(crate) registry: Registry,
     /// Bytes of request bodies.
     pub(crate) body_room: Arc<Semaphore>,
+    pub(crate) batch_turns: Semaphore,
     pub(crate) serves_links: bool,
     directory_proof: Proof,
     last_refresh: tokio::sync::Mutex<Option<(Instant, Result<(), Problem>)>>,
@@ -71,6 +75,7 @@ impl Router {
                 metrics: Metrics::default(),
                 registry,
                 body_room: Arc::new(Semaphore::new(limits::BODIES_IN_FLIGHT_BYTES)),
+                batch_turns: Semaphore::new(LARGE_BATCHES_AT_ONCE),
                 serves_links: config.serves_links,
                 directory_proof: Proof::default(),
                 last_refresh: Default::default(),

@@ -20,7 +20,7 @@ use crate::cache::Cache;
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
 /// A write that has waited this long for its turn is refused rather than sent.
-const QUEUE_WAIT: Duration = Duration::from_secs(3);
+pub const QUEUE_WAIT: Duration = Duration::from_secs(3);
 
 /// Operations, handed back with the time of their command and their outcomes.
 pub struct Written {

@@ -10,10 +10,10 @@ use linkraft_core::problem::{Cause, Problem};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 
 use crate::router::Router;
-use crate::writes::overloaded;
+use crate::writes::{QUEUE_WAIT, overloaded};
 
 /// Bodies this small are bounded by the number of connections, so large ones cannot crowd them out.
 const UNCOUNTED_BYTES: usize = 8 << 10;
@@ -62,6 +62,21 @@ pub async fn receive(router: &Router, mut body: Body, limit: usize) -> Result<Re
         Cause::SlowBody.because(format!("the body did not arrive within {:?}", limits::CLIENT_WAIT))
     };
     tokio::time::timeout(limits::CLIENT_WAIT, read).await.map_err(too_slow)?
+}
+
+/// Waits briefly for a large batch's turn. A surplus must be refused before it is parsed, which
+/// costs much of what storing it would and starves the heartbeats.
+pub async fn take_turn<'a>(
+    router: &'a Router,
+    batch: &Received,
+) -> Result<Option<SemaphorePermit<'a>>, Problem> {
+    if batch.bytes.len() <= UNCOUNTED_BYTES {
+        return Ok(None);
+    }
+    match tokio::time::timeout(QUEUE_WAIT, router.batch_turns.acquire()).await {
+        Ok(Ok(turn)) => Ok(Some(turn)),
+        _ => Err(overloaded()),
+    }
 }
 
 /// Parses a JSON object, and names the field at fault where it cannot.

@@ -171,6 +171,8 @@ pub async fn create(mut caller: Caller, body: Body) -> Reply {
 pub async fn batch(mut caller: Caller, body: Body) -> Reply {
     let NoQuery {} = caller.needs(Role::Write)?;
     let body = body::receive(&caller.router, body, limits::BATCH_BODY_BYTES).await?;
+    let router = caller.router.clone();
+    let _turn = body::take_turn(&router, &body).await?;
     let RawBatch { links } = body::parse(&body.bytes)?;
     if links.len() > limits::BATCH_LINKS {
         return Err(Cause::TooLarge
