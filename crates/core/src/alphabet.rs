@@ -60,8 +60,11 @@ impl Alphabet {
         let text = &mut text[..length.into()];
         let mut rest = number;
         for place in text.iter_mut().rev() {
-            *place = digits[(rest % base) as usize];
-            rest /= base;
+            // Dividing 128 bits is many times slower, and few codes need it.
+            let quotient = u64::try_from(rest)
+                .map_or_else(|_| rest / base, |rest| (rest / base as u64).into());
+            *place = digits[(rest - quotient * base) as usize];
+            rest = quotient;
         }
         Code::from_utf8_lossy(text)
     }

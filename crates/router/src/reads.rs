@@ -80,6 +80,10 @@ async fn run_lane(
 ) {
     let mut jobs: Vec<Job> = Vec::new();
     while !jobs.is_empty() || queue.recv_many(&mut jobs, LOOKUP_KEYS).await > 0 {
+        // Lets the requests that have already arrived join this look-up.
+        tokio::task::yield_now().await;
+        let room = LOOKUP_KEYS - jobs.len();
+        jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
         let lookup = Lookup {
             shard,
             keys: jobs.iter().map(|job| job.key.clone()).collect(),

@@ -98,6 +98,8 @@ async fn run_lane(
 ) {
     let (mut session, mut jobs) = (Session::default(), Vec::new());
     while let Some(first) = queue.recv().await {
+        // Lets the requests that have already arrived join this command.
+        tokio::task::yield_now().await;
         let (mut next, mut weight, now) = (Some(first), 0, Instant::now());
         while let Some(job) = next {
             if now.duration_since(job.queued_at) > QUEUE_WAIT || job.answer.is_closed() {

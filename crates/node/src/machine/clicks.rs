@@ -20,7 +20,7 @@ use super::keys::{self, Parts};
 use crate::engine::Key;
 use crate::store::Read;
 
-const FOLD_STEP_ROWS: usize = 4096;
+const FOLD_STEP_ROWS: usize = 1024;
 /// Past this, a new batch pays for some folding itself, whether or not the leader asks for it.
 const MOST_BATCHES: usize = 512;
 

@@ -63,9 +63,8 @@ impl RaftStateMachine<Types> for StateMachine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
-        self.state.store().room().await;
-        let state = self.state.clone();
-        let answers = self.halt.on_disk(move || state.apply(&entries)).await?;
+        let answers =
+            self.state.apply_in_turn(entries).await.inspect_err(|error| self.halt.fail(error))?;
         for (responder, answer) in responders.into_iter().zip(answers) {
             if let Some(responder) = responder {
                 responder.send(answer);

@@ -5,6 +5,7 @@
 //! written under a fresh prefix with its header last; at start-up a prefix without a header is
 //! garbage, and of two with the same replica the higher one counts.
 
+mod applier;
 mod state;
 mod table;
 mod view;
@@ -15,6 +16,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
+use applier::Applier;
 use linkraft_wire::codec;
 use linkraft_wire::directory::ReplicaId;
 use parking_lot::Mutex;
@@ -34,6 +36,7 @@ const OWN_PREFIX: Prefix = Prefix::MAX;
 const SWEEP_KEYS: usize = 50_000;
 
 pub struct Store {
+    applier: Applier,
     engine: Arc<dyn Engine>,
     /// Held for the length of a commit.
     commits: Mutex<(u64, Watermark)>,
@@ -72,6 +75,7 @@ impl Store {
             next_prefix = prefix + 1;
         }
         let store = Self {
+            applier: Applier::start()?,
             engine,
             commits: Mutex::new((commits, watermark)),
             upkeep: Mutex::default(),
@@ -132,7 +136,7 @@ impl Store {
     }
 
     /// Holds back applying while checkpoints cannot keep up, which bounds memory.
-    pub async fn room(&self) {
+    async fn room(&self) {
         if *self.dirty.borrow() >= 2 * self.checkpoint_bytes {
             self.dirty.subscribe().wait_for(|&dirty| dirty < 2 * self.checkpoint_bytes).await.ok();
         }

@@ -36,6 +36,8 @@ pub struct Header {
 
 pub struct State {
     store: Arc<Store>,
+    /// Spreads the replicas over the threads that apply.
+    number: usize,
     pub(super) live: RwLock<Live>,
     summary: Mutex<Summary>,
     /// Views that `Op::Mark` opened, until they are hashed.
@@ -121,6 +123,7 @@ impl State {
             Live::load(store, replica, prefix.unwrap_or_else(|| store.new_prefix()))?;
         let state = Arc::new(Self {
             store: store.clone(),
+            number: live.machine.table().prefix() as usize,
             live: RwLock::new(live),
             summary: Mutex::new(summary),
             marks: Mutex::default(),
@@ -143,6 +146,13 @@ impl State {
         let live = self.live.read();
         live.check_whole()?;
         (!live.is_discarded).then(|| read(&live.machine)).transpose()
+    }
+
+    /// [`Self::apply`] for async callers. It waits while checkpoints are behind.
+    pub async fn apply_in_turn(self: &Arc<Self>, entries: Vec<Entry>) -> io::Result<Vec<Bytes>> {
+        self.store.room().await;
+        let state = self.clone();
+        self.store.applier.run(self.number, move || state.apply(&entries)).await
     }
 
     /// Gives each entry's encoded answer.

@@ -216,9 +216,13 @@ pub async fn restore_records(caller: Caller, body: Body) -> Reply {
     for item in items {
         if let Saved::Link { key, record, .. } = &item
             && (key.domain as usize >= directory.catalog.domains.len()
-                || record.created_by > directory.catalog.last_key)
+                || record.created_by > directory.catalog.last_key
+                || record.url.contains(char::is_control))
         {
-            return Err(not_a_payload("a link has a domain or key that the backup lacks").into());
+            return Err(not_a_payload(
+                "a link has a domain or key that the backup lacks, or no valid URL",
+            )
+            .into());
         }
         by_shard.entry(directory.shards.shard_of(item.point())).or_default().push(item);
     }

@@ -25,7 +25,7 @@ use linkraft_wire::clicks::Agent;
 use linkraft_wire::cluster::unexpected;
 use linkraft_wire::command::{Op, Outcome};
 pub use misses::Misses;
-pub use pages::{fixed_page, text};
+pub use pages::{fixed_page, text, wants_html};
 use tokio::time::Instant;
 
 use crate::cache::{Standing, Target};

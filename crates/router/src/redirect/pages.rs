@@ -24,6 +24,11 @@ pub fn text(status: StatusCode, message: &str) -> Response<Body> {
     respond(status, "text/plain; charset=utf-8", format!("{message}\n"))
 }
 
+/// Whether an `Accept` header is that of a browser loading a page.
+pub fn wants_html(accept: &[u8]) -> bool {
+    accept.starts_with(b"text/html")
+}
+
 fn page(
     status: StatusCode,
     wants_html: bool,

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
 use futures_util::task::AtomicWaker;
@@ -24,6 +25,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
+use super::direct;
 use super::entrance::Entrance;
 
 const TLS_HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
@@ -45,6 +47,21 @@ impl Activity {
     pub fn ask_to_finish(&self) {
         self.should_finish.store(true, Ordering::Release);
         self.waker.wake();
+    }
+
+    pub fn should_finish(&self) -> bool {
+        self.should_finish.load(Ordering::Acquire)
+    }
+
+    /// Only for the connection's own task, whose waker is always registered.
+    pub async fn asked_to_finish(&self) {
+        poll_fn(|_| if self.should_finish() { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+
+    /// The connection is not idle while the server itself is working on its request.
+    pub fn answering<F: Future>(&self, answer: F) -> impl Future<Output = F::Output> {
+        self.is_answering.store(true, Ordering::Relaxed);
+        answer.inspect(|_| self.is_answering.store(false, Ordering::Relaxed))
     }
 
     pub fn close_if_idle(&self, now: Instant, patience: Duration) {
@@ -83,40 +100,58 @@ async fn speak_http(
     entrance: &Entrance,
     activity: &Activity,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
-    let service = service_fn(|request| {
-        let started = Instant::now();
-        match entrance.dispatcher().and_then(|open| open.answer_at_once(&request, peer, started)) {
-            Some(response) => Either::Left(ready(Ok::<_, Infallible>(response))),
-            None => {
-                activity.is_answering.store(true, Ordering::Relaxed);
-                Either::Right(Box::pin(entrance.answer(request, peer, started).map(|response| {
-                    activity.is_answering.store(false, Ordering::Relaxed);
-                    Ok(response)
-                })))
-            }
+    let mut speak = pin!(async {
+        let mut stream = Watched { stream, activity, unread: Bytes::new() };
+        if let Some(router) = entrance.router().filter(|router| router.serves_links) {
+            let Some(unread) = direct::serve(&mut stream, peer, router, activity).await? else {
+                return Ok(());
+            };
+            stream.unread = unread.into();
         }
+        Box::pin(speak_through_hyper(stream, peer, entrance)).await
     });
-    let mut builder = http1::Builder::new();
-    builder.header_read_timeout(None).max_buf_size(limits::HEADER_BYTES).writev(false);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(Watched { stream, activity }), service));
     poll_fn(|context| {
         activity.waker.register(context.waker());
         if activity.should_close.load(Ordering::Acquire) {
             return Poll::Ready(Ok(()));
         }
-        if activity.should_finish.load(Ordering::Acquire) {
-            connection.as_mut().graceful_shutdown();
-        }
-        connection.as_mut().poll(context).map_err(Into::into)
+        speak.as_mut().poll(context)
     })
     .await
 }
 
-/// A stream that notes its writes.
+async fn speak_through_hyper(
+    stream: Watched<'_, impl AsyncRead + AsyncWrite + Unpin>,
+    peer: IpAddr,
+    entrance: &Entrance,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let activity = stream.activity;
+    let service = service_fn(|request| {
+        let started = Instant::now();
+        match entrance.dispatcher().and_then(|open| open.answer_at_once(&request, peer, started)) {
+            Some(response) => Either::Left(ready(Ok::<_, Infallible>(response))),
+            None => Either::Right(Box::pin(
+                activity.answering(entrance.answer(request, peer, started)).map(Ok),
+            )),
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder.header_read_timeout(None).max_buf_size(limits::HEADER_BYTES).writev(false);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    // The connection goes first, so that a request which has arrived is answered.
+    tokio::select! {
+        biased;
+        ended = &mut connection => return Ok(ended?),
+        () = activity.asked_to_finish() => connection.as_mut().graceful_shutdown(),
+    }
+    Ok(connection.await?)
+}
+
+/// A stream that notes its writes, and starts with bytes that were read from it earlier.
 struct Watched<'a, S> {
     stream: S,
     activity: &'a Activity,
+    unread: Bytes,
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
@@ -125,7 +160,12 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(context, buffer);
+        }
+        let count = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(count));
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -13,14 +13,14 @@ use tokio::time::Instant;
 use tower_service::Service;
 
 use crate::metrics::Route;
-use crate::redirect::{Answer, Visit, fixed_page, text};
+use crate::redirect::{Answer, Visit, fixed_page, text, wants_html};
 use crate::router::Router;
 use crate::{api, console};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub struct Dispatcher {
-    router: Arc<Router>,
+    pub router: Arc<Router>,
     api: axum::Router,
 }
 
@@ -109,7 +109,7 @@ impl Dispatcher {
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         };
-        let wants_html = header(&request.headers, ACCEPT).starts_with(b"text/html");
+        let wants_html = wants_html(header(&request.headers, ACCEPT));
         match visit.path {
             "-/live" => text(StatusCode::OK, "live"),
             "-/ready" => match self.router.unreadiness() {

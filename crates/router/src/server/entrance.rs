@@ -29,6 +29,10 @@ impl Entrance {
         self.0.set(Dispatcher::new(router)).ok();
     }
 
+    pub(super) fn router(&self) -> Option<&Router> {
+        self.0.get().map(|dispatcher| &*dispatcher.router)
+    }
+
     pub(super) fn dispatcher(&self) -> Option<&Dispatcher> {
         self.0.get()
     }

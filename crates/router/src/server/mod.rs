@@ -1,6 +1,7 @@
 //! Accepting connections, bounding them, and ending them.
 
 mod connection;
+mod direct;
 mod dispatch;
 mod entrance;
 mod tls;
