@@ -8,13 +8,14 @@ use openraft::LogIdOptionExt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::node::Node;
 
 pub struct Metrics {
+    pub elections: Counter,
     pub fsync_seconds: Histogram,
     pub checkpoint_seconds: Histogram,
 }
@@ -22,6 +23,7 @@ pub struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         Self {
+            elections: Counter::default(),
             fsync_seconds: Histogram::new(exponential_buckets(0.000_125, 2.0, 15)),
             checkpoint_seconds: Histogram::new(exponential_buckets(0.01, 2.0, 13)),
         }
@@ -45,8 +47,6 @@ impl Collector for NodeCollector {
         let leading = replicas.iter().filter(|replica| replica.raft.is_leader()).count();
         let links: u64 =
             replicas.iter().map(|replica| replica.state.summary(|summary| summary.links)).sum();
-        let terms: u64 =
-            replicas.iter().map(|replica| replica.metrics(|metrics| metrics.current_term)).sum();
         put(
             "log_fsync_seconds",
             "Time to write and sync one group commit of the log.",
@@ -60,7 +60,7 @@ impl Collector for NodeCollector {
         put(
             "raft_elections",
             "Elections, hand-overs included, in the groups on this node.",
-            &ConstCounter::new(terms),
+            &node.metrics.elections,
         )?;
         put("raft_leading", "Groups that this node leads.", &ConstGauge::new(leading as i64))?;
         put(

@@ -40,6 +40,7 @@ impl Node {
                 {
                     self.halt.fail(&damage(format!("{} has stopped: {fatal}", replica.group)));
                 }
+                self.metrics.elections.inc_by(replica.new_elections());
                 is_busy |= !placement.is_settled() | self.found(&replica, placement, started).await;
                 if replica.is_misplaced(placement)
                     && !replica.is_reconfiguring.swap(true, Ordering::AcqRel)

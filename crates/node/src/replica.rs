@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -43,6 +43,8 @@ pub struct Replica {
     pub incoming: Incoming,
     /// How many entries each of the last checkpoints holds, oldest first.
     pub checkpoints: Mutex<VecDeque<u64>>,
+    /// The term up to which elections have been counted.
+    counted_term: AtomicU64,
     pub is_reconfiguring: AtomicBool,
     pub is_housekeeping: AtomicBool,
     halt: Halt,
@@ -58,6 +60,7 @@ impl Replica {
             state,
             incoming: Incoming::default(),
             checkpoints: Mutex::default(),
+            counted_term: AtomicU64::new(0),
             is_reconfiguring: AtomicBool::new(false),
             is_housekeeping: AtomicBool::new(false),
             halt,
@@ -67,6 +70,15 @@ impl Replica {
 
     pub fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
         read(&self.raft.metrics().borrow_watched())
+    }
+
+    /// How many terms have begun since the last call. Those before this replica started are not its own.
+    pub fn new_elections(&self) -> u64 {
+        let term = self.metrics(|metrics| metrics.current_term);
+        match self.counted_term.swap(term, Ordering::Relaxed) {
+            0 => 0,
+            counted => term.saturating_sub(counted),
+        }
     }
 
     /// Runs disk work. If it fails the process is stopping, and callers look elsewhere.

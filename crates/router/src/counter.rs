@@ -135,7 +135,7 @@ impl Counter {
                     return Ok(code);
                 }
             }
-            self.lease(cluster, id, space).await?;
+            Box::pin(self.lease(cluster, id, space)).await?;
         }
     }
 

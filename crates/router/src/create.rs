@@ -158,7 +158,6 @@ impl Draft {
 }
 
 /// The drafts of one command.
-#[derive(Default)]
 struct Parcel {
     ops: Vec<Op>,
     plans: Vec<Plan>,
@@ -223,6 +222,7 @@ impl Caller {
         answers: &mut [Option<Made>],
     ) -> (Vec<ShardId>, Vec<Parcel>) {
         let (mut shards, mut parcels) = (Vec::new(), Vec::<Parcel>::new());
+        let share = (drafts.len() * 5 / 4).div_ceil(self.sites.directory.shards.count().into());
         let mut unavailable: Option<Problem> = None;
         for Draft { mut create, mut plan } in drafts {
             if std::mem::take(&mut plan.needs_code) {
@@ -254,7 +254,11 @@ impl Caller {
                 .filter(|&last| parcels[last].weight < COMMAND_BYTES);
             let open = open.unwrap_or_else(|| {
                 shards.push(shard);
-                parcels.push(Parcel::default());
+                parcels.push(Parcel {
+                    ops: Vec::with_capacity(share),
+                    plans: Vec::with_capacity(share),
+                    weight: 0,
+                });
                 parcels.len() - 1
             });
             let (parcel, op) = (&mut parcels[open], Op::Create(create));

@@ -174,9 +174,7 @@ impl Issuer {
             return Ok(machine);
         }
         let asked_at = Instant::now();
-        match self
-            .cluster
-            .write_meta(MetaOp::LeaseMachine { holder: self.holder }, None)
+        match Box::pin(self.cluster.write_meta(MetaOp::LeaseMachine { holder: self.holder }, None))
             .await
             .map_err(no_code)?
         {

@@ -20,6 +20,7 @@ mod router;
 mod server;
 mod sites;
 mod usage;
+mod waves;
 mod writes;
 
 pub use router::{Config, Router};

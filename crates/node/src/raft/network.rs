@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use linkraft_wire::cluster::Cluster;
 use linkraft_wire::directory::{Group, ReplicaId, node_of};
 use linkraft_wire::{calls, codec};
@@ -16,6 +18,7 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
 
 use super::snapshot::{self, Ending, Part};
 use super::state_machine::SnapshotData;
@@ -25,6 +28,10 @@ use crate::halt::Halt;
 /// Far longer than openraft suggests: a follower's fsync can outlast a heartbeat interval, and
 /// giving up on it only sends the same entries again.
 const WAIT: Duration = Duration::from_secs(3);
+
+const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(25);
+
+type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -84,6 +91,35 @@ impl RaftNetworkV2<Types> for Line {
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let answer: StreamAppendResult<Types> = self.send(Message::Append(request), WAIT).await?;
         Ok(answer.map_err(Into::into))
+    }
+
+    /// One request at a time, so that entries gather while the last ones are on their way.
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<Answers<'s>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let answers = stream::unfold(Some((self, requests.fuse(), option, true)), async |state| {
+            let (line, mut requests, option, is_first) = state?;
+            let mut request = requests.next().await?;
+            // After the first, a request without entries only passes on the commit index. The next
+            // one does that too, and its answer covers both.
+            let deadline = Instant::now() + COMMIT_NOTICE_DELAY;
+            while !is_first
+                && request.entries.is_empty()
+                && let Ok(Some(next)) = timeout_at(deadline, requests.next()).await
+            {
+                request = next;
+            }
+            let last = request.entries.last().map(|entry| entry.log_id).or(request.prev_log_id);
+            let answer = line.append_entries(request, option.clone()).await;
+            let goes_on = matches!(answer, Ok(Ok(held)) if held == last);
+            Some((answer, goes_on.then_some((line, requests, option, false))))
+        });
+        Box::pin(std::future::ready(Ok(answers.boxed())))
     }
 
     async fn pre_vote(

@@ -13,6 +13,8 @@ mod reply;
 
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
@@ -37,6 +39,15 @@ pub fn refusal(problem: Problem) -> Response {
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {
     Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path())).into()
+}
+
+/// `POST /links` without the look-up and the boxing that [`routes`] would add to the busiest call.
+pub async fn create(router: &Arc<Router>, request: Request<Body>) -> Response {
+    let (mut head, body) = request.into_parts();
+    match Caller::from_request_parts(&mut head, router).await {
+        Ok(caller) => links::create(caller, body).await.into_response(),
+        Err(failure) => failure.into_response(),
+    }
 }
 
 pub fn routes(router: Arc<Router>) -> axum::Router {

@@ -88,12 +88,13 @@ impl Dispatcher {
             _ => Route::Redirect,
         };
         let response = match route {
-            Route::Create | Route::Batch | Route::Api => {
+            Route::Create => api::create(&self.router, request.map(Body::new)).await,
+            Route::Batch | Route::Api => {
                 let Ok(response) = self.api.clone().call(request).await;
                 response
             }
             Route::Redirect | Route::Other => {
-                self.answer_visitor(route, &request.into_parts().0, peer).await
+                Box::pin(self.answer_visitor(route, &request.into_parts().0, peer)).await
             }
         };
         self.router.metrics.count_request(route, response.status(), started.elapsed());
