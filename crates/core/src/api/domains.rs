@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::whole;
 use crate::preset::{Preset, Strategy};
 use crate::time::Time;
 
@@ -21,17 +22,17 @@ pub struct NewDomain {
     pub strategy: Option<Strategy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alphabet: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub length: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub drawn_length: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ignore_case: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scatter: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub miss_limit: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub serve_stale_secs: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<Time>,
@@ -79,11 +80,11 @@ pub struct DomainPatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alphabet: Option<String>,
     /// The length of generated codes. It can grow later for counter and random codes.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub length: Option<u8>,
     /// In a hash domain, the length of the random codes that collisions and links without dedupe
     /// get. It can grow later.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub drawn_length: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ignore_case: Option<bool>,
@@ -91,10 +92,10 @@ pub struct DomainPatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scatter: Option<bool>,
     /// 404s a minute for each client and router; 0 is no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub miss_limit: Option<u32>,
     /// How long a router that is cut off goes on redirecting.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub serve_stale_secs: Option<u32>,
     /// Where the time in Snowflake codes starts.
     #[serde(skip_serializing_if = "Option::is_none")]

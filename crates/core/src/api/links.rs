@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{KeyId, is_false};
+use super::{KeyId, is_false, present_whole, whole};
 use crate::domain::Domain;
 use crate::link::Record;
 use crate::problem::Problem;
@@ -109,10 +109,10 @@ pub struct NewLink {
     pub starts_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub max_visits: Option<u64>,
     /// 301, 302, 307 or 308.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub redirect_status: Option<u16>,
     /// Append the visitor's query to the destination.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,13 +133,13 @@ pub struct NewLink {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
     /// For imports.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
     /// For imports.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub clicks: Option<u64>,
     /// For imports: how many of `max_visits` are used.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub visits: Option<u64>,
     /// For imports.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,9 +192,9 @@ pub struct LinkPatch {
     pub starts_at: Option<Option<Time>>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Option<Time>>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "present_whole", skip_serializing_if = "Option::is_none")]
     pub max_visits: Option<Option<u64>>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "present_whole", skip_serializing_if = "Option::is_none")]
     pub redirect_status: Option<Option<u16>>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub forward_query: Option<Option<bool>>,

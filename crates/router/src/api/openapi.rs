@@ -56,6 +56,10 @@ pub fn completed(generated: OpenApi) -> Value {
         }
     }
 
+    let item = &mut document["components"]["schemas"]["Batch"]["properties"]["links"]["items"];
+    let other = json!({"description": "Any other item gets an error as its own result, and the rest are made."});
+    *item = json!({"anyOf": [item, other]});
+
     let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for (method, call) in paths.filter_map(Value::as_object_mut).flatten() {
         for (status, description) in FAILURES {
