@@ -1,0 +1,70 @@
+//! What an earlier build stored opens, whole, in this one.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use linkraft_client::Link;
+use linkraft_tests::Server;
+use serde_json::json;
+
+use crate::{lab, single};
+
+fn fixture(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "fixtures/format-1", name].iter().collect()
+}
+
+fn links_in(export: &str) -> Vec<Link> {
+    let mut links: Vec<Link> =
+        export.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    links.sort_by(|a, b| a.short_url.cmp(&b.short_url));
+    links
+}
+
+async fn assert_holds_all_of(engine: &str, server: &Server) {
+    let stored = links_in(&std::fs::read_to_string(fixture(&format!("{engine}.jsonl"))).unwrap());
+    assert_eq!(stored.len(), 12);
+    assert_eq!(links_in(&server.cli(["export"]).run().await.exits(0).stdout), stored);
+
+    let http = &server.http;
+    let stats = http.api("GET", "/links/men%C3%BA/stats").await.is(200).json();
+    assert_eq!(stats["referrers"], json!({"news.example": 1}));
+    assert_eq!(http.api("GET", "/links?tag=food").await.is(200).json()["links"][0]["code"], "menú");
+    assert_eq!(http.api("GET", "/keys").await.is(200).json()["keys"][1]["domain"], "print.example");
+    http.visit("late").await.leads_to("https://example.com/late");
+    http.visit("deleted").await.is(410);
+    for url in ["https://example.com/hashed", "https://example.com/claimed"] {
+        let again: Link = http.create(json!({"url": url})).await.is(200).parse();
+        assert!(stored.iter().any(|link| link.code == again.code && link.url == url), "{url}");
+    }
+    let printed =
+        http.new_link(json!({"url": "https://example.com/new", "domain": "print.example"})).await;
+    assert!(stored.iter().all(|link| link.code != printed.code));
+}
+
+#[tokio::test]
+async fn a_data_folder_of_each_engine_opens() {
+    let lab = lab().await;
+    for engine in ["sled", "fjall"] {
+        let archive = fixture(&format!("{engine}.tar.gz"));
+        assert!(
+            Command::new("tar")
+                .arg("-xzf")
+                .arg(archive)
+                .current_dir(lab.folder())
+                .status()
+                .unwrap()
+                .success()
+        );
+        let mut server = Server::new(&lab);
+        server.data = lab.path(engine);
+        server.start().await;
+        assert_holds_all_of(engine, &server).await;
+    }
+}
+
+#[tokio::test]
+async fn a_backup_is_restored() {
+    let server = single().await;
+    server.cli(["restore"]).arg(fixture("sled.backup")).run().await.exits(0);
+    assert_holds_all_of("sled", &server).await;
+}
