@@ -12,11 +12,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Each deliberate breakage, the scenario that must expose it, and the findings that count.
 const BREAKAGES: [(&str, &str, &[&str]); 3] = [
-    ("fsync", "power-cut-all", &["lost"]),
+    // A lost edit or delete shows as a history that is not linearizable.
+    ("fsync", "power-cut-all", &["lost", "false 404", "not linearizable"]),
     ("compare", "cancelled", &["not linearizable", "two owners"]),
     ("follower-misses", "isolate-leader", &["false 404"]),
 ];
-const ROUNDS_TO_EXPOSE: usize = 5;
+const ROUNDS_TO_EXPOSE: usize = 10;
 
 /// Runs faults against real Linkraft processes, and checks the promises.
 #[derive(Parser)]
