@@ -42,7 +42,11 @@ pub async fn there_and_back(stage: &mut Stage<'_>) {
         |bed: &Testbed| NODES.map(|node| bed.network.harm_both_ways(node, SPARE, DELAY));
     slow_down(stage.bed);
     stage.bed.spawn(SPARE);
-    kill_during_a_move(stage, |status| status.settled && status.nodes.len() > NODES.len()).await;
+    // A cluster also looks settled while its new member is not up yet.
+    let has_grown = |status: &ClusterStatus| {
+        status.settled && status.nodes.iter().filter(|node| node.replicas > 0).count() > NODES.len()
+    };
+    kill_during_a_move(stage, has_grown).await;
     let grown = stage.bed.recover().await;
     let spare = stage.bed.node_in(&grown, SPARE).expect("the new node is a member");
     assert!(grown.nodes.iter().all(|node| node.replicas > 0), "nothing moved: {grown:?}");
