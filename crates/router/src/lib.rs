@@ -20,7 +20,6 @@ mod router;
 mod server;
 mod sites;
 mod usage;
-mod waves;
 mod writes;
 
 pub use router::{Config, Router};

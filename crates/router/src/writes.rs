@@ -16,7 +16,6 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::cache::Cache;
-use crate::waves::Waves;
 
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
@@ -49,10 +48,9 @@ pub fn overloaded() -> Problem {
 
 impl Writes {
     pub fn start(cluster: &Arc<Cluster>, cache: &Arc<Cache>) -> Self {
-        let waves = Arc::<Waves>::default();
         let start_lane = |shard| {
             let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-            tokio::spawn(run_lane(cluster.clone(), cache.clone(), waves.clone(), shard, queue));
+            tokio::spawn(run_lane(cluster.clone(), cache.clone(), shard, queue));
             jobs
         };
         Self {
@@ -95,17 +93,13 @@ impl Job {
 async fn run_lane(
     cluster: Arc<Cluster>,
     cache: Arc<Cache>,
-    waves: Arc<Waves>,
     shard: ShardId,
     mut queue: mpsc::Receiver<Job>,
 ) {
     let (mut session, mut jobs) = (Session::default(), Vec::new());
     while let Some(first) = queue.recv().await {
-        // A lane that has to wait out an election would hold up every wave that it joined.
-        let _place = match cluster.leader(Group::of(shard)) {
-            Some(_) => Some(waves.join().await),
-            None => None,
-        };
+        // Lets the requests that have already arrived join this command.
+        tokio::task::yield_now().await;
         let (mut next, mut weight, now) = (Some(first), 0, Instant::now());
         while let Some(job) = next {
             if now.duration_since(job.queued_at) > QUEUE_WAIT || job.answer.is_closed() {
