@@ -6,8 +6,9 @@ on_server_core=(taskset -c 0)
 on_load_core=(taskset -c 1)
 
 # wrk_load URL: wrk counts any status under 400, so the load generator checks answers around it.
+# It runs for --steady, so that checkpoints and folding clicks weigh what they do in the long run.
 wrk_load() {
-    "${on_load_core[@]}" wrk -t 1 -c 64 -d "$seconds" -s "$parts/redirects.lua" "$1" \
+    "${on_load_core[@]}" wrk -t 1 -c 64 -d "$steady" -s "$parts/redirects.lua" "$1" \
         -- "$work/trace" "$parts/visitor.headers" | tail -n 1
 }
 
@@ -18,7 +19,7 @@ time_redirects() {
     measure "warming" "${visit[@]}" --traffic in-order --count "$links"
     for traffic in "${@:3}"; do
         # Drawn anew and too long to repeat, or a cache would only need to hold the trace.
-        "$load" trace "$2" $((seconds * 250000)) --traffic "$traffic" >"$work/trace"
+        "$load" trace "$2" $((steady * 250000)) --traffic "$traffic" >"$work/trace"
         measure "$traffic, $(wc -l <"$2") links" wrk_load "$1"
         "${visit[@]}" --traffic "$traffic" --count 2000 >/dev/null
     done
