@@ -53,6 +53,18 @@ impl Halt {
         });
     }
 
+    /// sled panics on some damage while it opens, and then waits for ever as it unwinds. So its
+    /// panics have to be heard as they start.
+    pub fn fail_when_sled_panics(&self) {
+        let (halt, report) = (self.clone(), std::panic::take_hook());
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            if panic.location().is_some_and(|at| at.file().contains("/sled")) {
+                halt.fail(&damage(panic));
+            }
+        }));
+    }
+
     /// Runs disk work, and stops the process if it fails.
     pub async fn on_disk<T: Send + 'static>(
         &self,

@@ -165,7 +165,8 @@ impl Process {
             tasks,
         };
         if let Some(id) = id {
-            let opened = Node::open(
+            halt.fail_when_sled_panics();
+            let opening = Node::open(
                 id,
                 &directory,
                 cluster.clone(),
@@ -173,8 +174,11 @@ impl Process {
                 engine,
                 config.cache_bytes,
                 halt.clone(),
-            )
-            .await;
+            );
+            let opened = tokio::select! {
+                opened = opening => opened,
+                message = halt.failed() => return Err(message),
+            };
             let node =
                 opened.map_err(|error| halt.failure().unwrap_or_else(|| folder.explain(error)))?;
             door.node.get_or_init(|| node.clone());

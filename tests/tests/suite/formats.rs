@@ -4,13 +4,30 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use linkraft_client::Link;
-use linkraft_tests::Server;
+use linkraft_tests::{Lab, Server};
 use serde_json::json;
 
 use crate::{lab, single};
 
 fn fixture(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "fixtures/format-1", name].iter().collect()
+}
+
+/// A server, not yet started, on a copy of the stored folder.
+fn unpacked(lab: &Lab, engine: &str) -> Server {
+    let archive = fixture(&format!("{engine}.tar.gz"));
+    assert!(
+        Command::new("tar")
+            .arg("-xzf")
+            .arg(archive)
+            .current_dir(lab.folder())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut server = Server::new(lab);
+    server.data = lab.path(engine);
+    server
 }
 
 fn links_in(export: &str) -> Vec<Link> {
@@ -45,21 +62,21 @@ async fn assert_holds_all_of(engine: &str, server: &Server) {
 async fn a_data_folder_of_each_engine_opens() {
     let lab = lab().await;
     for engine in ["sled", "fjall"] {
-        let archive = fixture(&format!("{engine}.tar.gz"));
-        assert!(
-            Command::new("tar")
-                .arg("-xzf")
-                .arg(archive)
-                .current_dir(lab.folder())
-                .status()
-                .unwrap()
-                .success()
-        );
-        let mut server = Server::new(&lab);
-        server.data = lab.path(engine);
+        let mut server = unpacked(&lab, engine);
         server.start().await;
         assert_holds_all_of(engine, &server).await;
     }
+}
+
+#[tokio::test]
+async fn a_sled_folder_with_every_leaf_damaged_is_refused_by_name() {
+    let mut server = unpacked(&lab().await, "sled");
+    for slab in std::fs::read_dir(server.data.join("state/slabs")).unwrap() {
+        let path = slab.unwrap().path();
+        std::fs::write(&path, vec![0x55; std::fs::read(&path).unwrap().len()]).unwrap();
+    }
+    let message = server.refuses_to_start().await;
+    assert!(message.contains("is damaged"), "{message}");
 }
 
 #[tokio::test]

@@ -29,7 +29,8 @@ const BACKLOG: u32 = 4096;
 const READY_WAIT: Duration = Duration::from_secs(1);
 /// These libraries log routine events as errors, and some name stored keys. What matters in them
 /// comes back to Linkraft as an error, and is reported there.
-const QUIET_LIBRARIES: &str = "openraft=off,sled=off,fjall=error,lsm_tree=error,sfa=error";
+const QUIET_LIBRARIES: &str =
+    "openraft=off,sled=off,sled::db=error,fjall=error,lsm_tree=error,sfa=error";
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let args = args.settled()?;

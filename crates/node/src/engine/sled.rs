@@ -1,8 +1,9 @@
 //! The sled engine.
 //!
-//! sled makes everything between two flushes durable as one unit, and with its own flusher off
-//! only `commit` flushes. So a batch is atomic without `apply_batch`, which would lock every leaf
-//! that it touches against readers for as long as it runs.
+//! sled makes everything between two flushes durable as one unit, and only `commit` flushes. So a
+//! batch is atomic without `apply_batch`, which would lock every leaf that it touches against
+//! readers for as long as it runs. For that, sled's own flusher has to be on and never due: with it
+//! off, dropping any handle flushes, and every scan holds a handle of its own.
 //!
 //! This version of sled never evicts a leaf that has been written: flushing sets the leaf's
 //! `max_unflushed_epoch`, nothing clears it, and eviction passes over leaves that have one. Closing
@@ -10,7 +11,7 @@
 //! they add up to the allowance.
 //!
 //! After any error, a read's included, sled fails its next flush, and every flush after that waits
-//! for the failed one for ever. Dropping a handle flushes too. So a database that has failed is
+//! for the failed one for ever. Closing flushes too. So a database that has failed is
 //! never written or dropped again.
 
 use std::fs::{self, File};
@@ -42,7 +43,7 @@ pub struct Sled {
 }
 
 struct Open {
-    /// A handle is not `Sync`, and flushes when dropped, so threads borrow them from here.
+    /// A handle is not `Sync`, and is slow to clone, so threads borrow them from here.
     idle_handles: Mutex<Vec<Tree<LEAF_FANOUT>>>,
     database: Mutex<Db<LEAF_FANOUT>>,
 }
@@ -94,7 +95,7 @@ impl Sled {
     pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
         let config = Config::new()
             .path(path)
-            .flush_every_ms(None)
+            .flush_every_ms(Some(usize::MAX))
             .cache_capacity_bytes(cache_bytes)
             .zstd_compression_level(-5);
         let open = RwLock::new(Some(Open::new(&config)?));
@@ -114,11 +115,9 @@ impl Sled {
         let open = self.open.read();
         let open = open.as_ref().ok_or_else(|| io::Error::other("an earlier write failed"))?;
         let idle = open.idle_handles.lock().pop();
-        // A panic in `work` must not drop the handle: that would flush half of a batch.
-        let tree =
-            std::mem::ManuallyDrop::new(idle.unwrap_or_else(|| Tree::clone(&open.database.lock())));
+        let tree = idle.unwrap_or_else(|| Tree::clone(&open.database.lock()));
         let result = work(&tree).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed));
-        open.idle_handles.lock().push(std::mem::ManuallyDrop::into_inner(tree));
+        open.idle_handles.lock().push(tree);
         result
     }
 
@@ -223,6 +222,16 @@ mod tests {
         for _ in 0..2 {
             assert_eq!(open().get(&prefixed(1, b"key")).unwrap(), Some(vec![1]));
         }
+    }
+
+    #[test]
+    fn a_scan_does_not_make_half_a_batch_durable() {
+        let folder = tempfile::tempdir().unwrap();
+        let sled = Sled::open(folder.path(), 1 << 20).unwrap();
+        sled.commit(&[]).unwrap();
+        sled.with_tree(|tree| tree.insert(b"half", b"of a batch")).unwrap();
+        sled.scan(b"a", b"z", &mut |_, _| Ok(true)).unwrap();
+        assert_eq!(sled.with_tree(Tree::flush).unwrap().objects_flushed, 1);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
@@ -81,7 +82,13 @@ impl Disk {
 
     /// Drops the page cache's view of the disk, as a reboot does. Its node must have ended.
     pub fn remount(&self) -> Result<()> {
-        run(Command::new("umount").arg(&self.mount))?;
+        // The `sync` command that sled starts can outlive its node, and keeps the mount busy.
+        let deadline = Instant::now() + crate::wait::PATIENCE;
+        while let Err(error) = run(Command::new("umount").env("LC_ALL", "C").arg(&self.mount)) {
+            if !error.to_string().contains("target is busy") || Instant::now() > deadline {
+                return Err(error);
+            }
+        }
         self.mount()
     }
 
