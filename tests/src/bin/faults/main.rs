@@ -17,7 +17,8 @@ const BREAKAGES: [(&str, &str, &[&str]); 3] = [
     ("compare", "cancelled", &["not linearizable", "two owners"]),
     ("follower-misses", "isolate-leader", &["false 404"]),
 ];
-const ROUNDS_TO_EXPOSE: usize = 10;
+const ROUNDS_TO_EXPOSE: usize = 30;
+const CLUSTERS_TO_EXPOSE: u64 = 5;
 
 /// Runs faults against real Linkraft processes, and checks the promises.
 #[derive(Parser)]
@@ -91,16 +92,29 @@ impl Args {
         bail!("the findings and logs are in {}", folder.display())
     }
 
+    /// A broken server can also stall, which ends a run before it has shown the wrong answer. That
+    /// proves nothing either way, so another cluster is tried. A run that passes is final.
     async fn must_fail(&self, seed: u64) -> Result<()> {
         for (breakage, scenario, kinds) in BREAKAGES {
-            let plan = self.plan(vec![self.named(scenario)?; ROUNDS_TO_EXPOSE], seed);
-            let report = self.run(&Plan { breakage: Some(breakage.into()), ..plan }).await;
-            let counts = |finding: &&String| kinds.iter().any(|kind| finding.starts_with(kind));
-            let Some(finding) = report.findings.iter().find(counts) else {
-                bail!("the breakage {breakage:?} gave no finding among {kinds:?}\n{report}");
-            };
-            let (place, headline) = (report.stopped_in.unwrap_or_default(), finding.lines().next());
-            println!("caught {breakage:?} in {place}: {}", headline.unwrap_or_default());
+            for attempt in 1.. {
+                let plan =
+                    self.plan(vec![self.named(scenario)?; ROUNDS_TO_EXPOSE], seed + attempt - 1);
+                // Replicas that have each forgotten different writes mostly stall; one alone cannot.
+                let single = plan.single || breakage == "fsync";
+                let report =
+                    self.run(&Plan { breakage: Some(breakage.into()), single, ..plan }).await;
+                let counts = |finding: &&String| kinds.iter().any(|kind| finding.starts_with(kind));
+                if let Some(finding) = report.findings.iter().find(counts) {
+                    let (place, headline) =
+                        (report.stopped_in.unwrap_or_default(), finding.lines().next());
+                    println!("caught {breakage:?} in {place}: {}", headline.unwrap_or_default());
+                    break;
+                }
+                let verdict =
+                    format!("the breakage {breakage:?} gave no finding among {kinds:?}\n{report}");
+                ensure!(!report.passed() && attempt < CLUSTERS_TO_EXPOSE, verdict);
+                println!("{verdict}");
+            }
         }
         Ok(())
     }
