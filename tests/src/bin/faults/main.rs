@@ -99,7 +99,7 @@ impl Args {
             for attempt in 1.. {
                 let plan =
                     self.plan(vec![self.named(scenario)?; ROUNDS_TO_EXPOSE], seed + attempt - 1);
-                // Replicas that have each forgotten different writes mostly stall; one alone cannot.
+                // Replicas that have each forgotten different writes stall more often than one.
                 let single = plan.single || breakage == "fsync";
                 let report =
                     self.run(&Plan { breakage: Some(breakage.into()), single, ..plan }).await;
