@@ -16,7 +16,7 @@ use crate::halt::{damage, explain};
 use crate::log::Log;
 use crate::watermark::Watermark;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const IDENTITY_FILE: &str = "linkraft.json";
 const DIRECTORY_FILE: &str = "directory";
 const LOCK_FILE: &str = "lock";
@@ -155,7 +155,7 @@ impl Folder {
             fields["format"].as_u64().filter(|&format| format != u64::from(FORMAT_VERSION))
         {
             return Err(format!(
-                "{shown} has format version {other}, and this release reads version {FORMAT_VERSION}; use a newer linkraft"
+                "{shown} has format version {other}, and this release reads version {FORMAT_VERSION}; use the linkraft that wrote it"
             ));
         }
         let stored: Identity = serde_json::from_value(fields).map_err(malformed)?;

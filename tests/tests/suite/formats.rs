@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{lab, single};
 
 fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "fixtures/format-1", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "fixtures/format-2", name].iter().collect()
 }
 
 /// A server, not yet started, on a copy of the stored folder.

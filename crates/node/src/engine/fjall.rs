@@ -11,7 +11,7 @@ use fjall::{
 };
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Engine, Prefix, Visit, Writes, prefixed};
+use super::{Batch, Engine, Visit, prefixed};
 use crate::folder::unless_missing;
 use crate::halt::damage;
 
@@ -79,7 +79,7 @@ impl Fjall {
         Ok(Self { database, tables })
     }
 
-    fn ingest(&self, batches: &[(Prefix, &Writes)]) -> fjall::Result<()> {
+    fn ingest(&self, batches: &[Batch<'_>]) -> fjall::Result<()> {
         loop {
             // Fails if a background compaction has.
             self.database.persist(PersistMode::Buffer)?;
@@ -91,10 +91,10 @@ impl Fjall {
             std::thread::sleep(COMPACTION_POLL);
         }
         let mut ingestion = self.tables.start_ingestion()?;
-        for &(prefix, writes) in batches {
-            for (key, value) in writes {
+        for &(prefix, ref writes) in batches {
+            for &(key, value) in writes {
                 match value {
-                    Some(value) => ingestion.write(&prefixed(prefix, key)[..], &value[..])?,
+                    Some(value) => ingestion.write(&prefixed(prefix, key)[..], value)?,
                     None => ingestion.write_tombstone(&prefixed(prefix, key)[..])?,
                 }
             }
@@ -118,7 +118,7 @@ impl Engine for Fjall {
         Ok(())
     }
 
-    fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()> {
+    fn commit(&self, batches: &[Batch<'_>]) -> io::Result<()> {
         self.ingest(batches).map_err(to_io)
     }
 }
@@ -126,13 +126,12 @@ impl Engine for Fjall {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Key;
 
     #[test]
     fn a_flipped_bit_anywhere_in_the_manifest_is_damage() {
         let folder = tempfile::tempdir().unwrap();
-        let writes = Writes::from([(Key::from_slice(b"key"), Some([1].into()))]);
-        Fjall::open(folder.path(), 1 << 20).unwrap().commit(&[(1, &writes)]).unwrap();
+        let batch = (1, vec![(&b"key"[..], Some(&[1][..]))]);
+        Fjall::open(folder.path(), 1 << 20).unwrap().commit(&[batch]).unwrap();
         let keyspace = folder.path().join("keyspaces/1");
         let current = fs::read(keyspace.join("current")).unwrap();
         let manifest = keyspace.join(format!("v{}", current[0]));

@@ -5,7 +5,6 @@
 mod fjall;
 mod sled;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -17,8 +16,10 @@ use smallvec::SmallVec;
 pub use self::fjall::{check_manifests, to_io as fjall_to_io};
 
 pub type Key = SmallVec<[u8; 32]>;
-/// Changes by key; `None` removes.
-pub type Writes = BTreeMap<Key, Option<Box<[u8]>>>;
+/// A key and its new value; `None` removes.
+pub type Write<'a> = (&'a [u8], Option<&'a [u8]>);
+/// Writes to one prefix, in ascending order of key.
+pub type Batch<'a> = (Prefix, Vec<Write<'a>>);
 /// Gets each key and value of a scan, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> io::Result<bool>;
 
@@ -39,7 +40,7 @@ pub trait Engine: Send + Sync {
 
     /// Writes batches, given in ascending order of prefix, and syncs them. After a crash, each
     /// batch is there whole or not at all, and the last one only with all the others.
-    fn commit(&self, batches: &[(Prefix, &Writes)]) -> io::Result<()>;
+    fn commit(&self, batches: &[Batch<'_>]) -> io::Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +82,8 @@ impl FromStr for EngineKind {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use rand::{RngExt, SeedableRng};
 
     use super::*;
@@ -105,21 +108,25 @@ mod tests {
         let mut rng = rand::rngs::StdRng::seed_from_u64(1);
         let mut model = BTreeMap::new();
         for round in 0..4 {
-            let engine = kind.open(folder.path(), 1 << 20).unwrap();
+            let engine = kind.open(folder.path(), 64 << 10).unwrap();
             for _ in 0..3 {
-                let mut batches = [(1, Writes::new()), (2, Writes::new())];
+                let mut batches = [(1, BTreeMap::new()), (2, BTreeMap::new())];
                 for (prefix, writes) in &mut batches {
                     for _ in 0..2000 {
                         let key = Key::from_slice(&rng.random_range(0..3000_u16).to_be_bytes());
                         let keep = rng.random_bool(if round == 2 { 0.02 } else { 0.8 });
                         let value = keep.then(|| vec![rng.random(); rng.random_range(0..200)]);
                         model.insert(prefixed(*prefix, &key).to_vec(), value.clone());
-                        writes.insert(key, value.map(Into::into));
+                        writes.insert(key, value);
                     }
                 }
-                engine
-                    .commit(&batches.each_ref().map(|(prefix, writes)| (*prefix, writes)))
-                    .unwrap();
+                let batches = batches.each_ref().map(|(prefix, writes)| {
+                    (
+                        *prefix,
+                        writes.iter().map(|(key, value)| (&key[..], value.as_deref())).collect(),
+                    )
+                });
+                engine.commit(&batches).unwrap();
             }
             for (key, value) in &model {
                 assert_eq!(&engine.get(key).unwrap(), value);

@@ -1,11 +1,11 @@
 //! The log's files, and the thread that writes them. Whatever is waiting when the last fsync ends
-//! goes into the next one, with no timer.
+//! goes into the next one.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fjall::config::{CompressionPolicy, FilterPolicy};
@@ -23,6 +23,10 @@ use crate::raft::{Entry, LogId, Vote};
 use crate::watermark::Watermark;
 
 const QUEUED_JOBS: usize = 4096;
+/// A write of this many jobs shows a busy node, which leaves this long between the starts of two
+/// fsyncs: on a fast disk they would otherwise take a fifth of its CPU time.
+const BUSY_JOBS: usize = 3;
+const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 const MEMTABLE_BYTES: u64 = 16 << 20;
 const CACHE_BYTES: u64 = 4 << 20;
 /// Sorts after every replica's keys.
@@ -195,8 +199,15 @@ impl Log {
 
 impl Writer {
     fn run(mut self, mut queue: mpsc::Receiver<Job>, halt: &Halt) {
-        let mut jobs = Vec::new();
+        let (mut jobs, mut not_before) = (Vec::new(), Instant::now());
         while queue.blocking_recv_many(&mut jobs, QUEUED_JOBS) > 0 {
+            if let Some(pause) = not_before.checked_duration_since(Instant::now()) {
+                std::thread::sleep(pause);
+                jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
+            }
+            if jobs.len() >= BUSY_JOBS {
+                not_before = Instant::now() + BUSY_INTERVAL;
+            }
             if let Err(error) = self.write(&jobs) {
                 return halt.fail(&error);
             }

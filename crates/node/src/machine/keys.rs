@@ -17,9 +17,10 @@ pub const COUNTERS: &[u8] = &[0x03];
 pub const MACHINES: &[u8] = &[0x04];
 /// Then a sequence number.
 pub const CLICK_BATCH: u8 = 0x10;
-/// Then a domain and a code.
+/// Then the first four bytes of its point, a domain and a code. Clicks come in order of point, so
+/// folding them reads links and tallies in sequence.
 pub const LINK: u8 = 0x20;
-/// Then a domain and a code.
+/// Then the same as [`LINK`].
 pub const TALLY: u8 = 0x30;
 /// Then a point and a digest.
 pub const URL_CLAIM: u8 = 0x40;
@@ -29,8 +30,12 @@ pub const EXPIRING: u8 = 0x50;
 pub const BY_TIME: u8 = 0x60;
 /// Then a tag's hash, and the same as [`BY_TIME`].
 pub const BY_TAG: u8 = 0x61;
+/// The keys from here on are scanned often.
+pub const FIRST_INDEX: &[u8] = &[BY_TIME];
 /// Sorts after every key.
 pub const END: &[u8] = &[0xff];
+
+const POINT_BYTES: usize = 4;
 
 pub fn join(parts: &[&[u8]]) -> Key {
     let mut key = Key::new();
@@ -44,7 +49,8 @@ pub fn after(key: &[u8]) -> Key {
 }
 
 pub fn of_link(kind: u8, link: &LinkKey) -> Key {
-    join(&[&[kind], &link.domain.to_be_bytes(), link.code.as_bytes()])
+    let point = link.point().to_be_bytes();
+    join(&[&[kind], &point[..POINT_BYTES], &link.domain.to_be_bytes(), link.code.as_bytes()])
 }
 
 pub fn url_claim(url: UrlHash) -> Key {
@@ -67,6 +73,7 @@ impl<'a> Parts<'a> {
     }
 
     pub fn link(mut self) -> io::Result<LinkKey> {
+        self.take::<POINT_BYTES>()?;
         Ok(LinkKey { domain: DomainId::from_be_bytes(self.take()?), code: self.code()?.into() })
     }
 }

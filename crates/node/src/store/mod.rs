@@ -6,6 +6,7 @@
 //! garbage, and of two with the same replica the higher one counts.
 
 mod applier;
+mod overlay;
 mod state;
 mod table;
 mod view;
@@ -25,7 +26,7 @@ pub use table::{Read, Table};
 use tokio::sync::watch;
 pub use view::{Pairs, Staged, VIEW_LOST, View};
 
-use crate::engine::{Engine, EngineKind, Key, Prefix, Writes, prefixed};
+use crate::engine::{Batch, Engine, EngineKind, Key, Prefix, prefixed};
 use crate::fault;
 use crate::halt::damage;
 use crate::machine::keys;
@@ -94,13 +95,12 @@ impl Store {
         self.next_prefix.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn commit(&self, batches: Vec<(Prefix, &Writes)>) -> io::Result<()> {
+    fn commit(&self, batches: Vec<Batch<'_>>) -> io::Result<()> {
         let mut commits = self.commits.lock();
         commits.0 += 1;
-        let count =
-            Writes::from([(Key::from_slice(&[0]), Some(codec::encode(&commits.0)[..].into()))]);
+        let count = codec::encode(&commits.0);
         let mut batches = batches;
-        batches.push((OWN_PREFIX, &count));
+        batches.push((OWN_PREFIX, vec![(&[0], Some(&count))]));
         batches.sort_unstable_by_key(|&(prefix, _)| prefix);
         self.engine.commit(&batches)?;
         commits.1.note(commits.0)
@@ -120,7 +120,7 @@ impl Store {
         let frozen: Vec<_> = frozen.collect::<io::Result<_>>()?;
         if !frozen.is_empty() {
             self.commit(
-                frozen.iter().map(|(_, frozen)| (frozen.prefix, &*frozen.writes)).collect(),
+                frozen.iter().map(|(_, frozen)| (frozen.prefix, frozen.writes.sorted())).collect(),
             )?;
             fault::crash_point("checkpoint");
         }
@@ -165,13 +165,13 @@ impl Store {
             self.discarded.send_replace(Vec::new()).into_iter().map(|prefix| (prefix, Key::new())),
         );
         let Some((prefix, from)) = garbage.pop_front() else { return Ok(false) };
-        let mut removals = Writes::new();
+        let mut removals = Vec::new();
         Table::new(self.engine.clone(), prefix).scan(&from, keys::END, &mut |key, _| {
-            removals.insert(key.into(), None);
+            removals.push(Key::from_slice(key));
             Ok(removals.len() < SWEEP_KEYS)
         })?;
-        if let Some((last, _)) = removals.last_key_value() {
-            self.commit(vec![(prefix, &removals)])?;
+        if let Some(last) = removals.last() {
+            self.commit(vec![(prefix, removals.iter().map(|key| (&key[..], None)).collect())])?;
             garbage.push_front((prefix, last.clone()));
         }
         Ok(!garbage.is_empty())

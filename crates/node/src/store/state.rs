@@ -15,8 +15,9 @@ use openraft::EntryPayload;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
+use super::overlay::Overlay;
 use super::{Read, Staged, Store, Table, View};
-use crate::engine::{Prefix, Writes};
+use crate::engine::Prefix;
 use crate::fault;
 use crate::machine::{Machine, keys};
 use crate::raft::{Entry, LogId, Membership};
@@ -91,7 +92,7 @@ impl Summary {
 
 pub(super) struct Frozen {
     pub prefix: Prefix,
-    pub writes: Arc<Writes>,
+    pub writes: Arc<Overlay>,
     applied: Option<LogId>,
 }
 

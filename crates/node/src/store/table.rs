@@ -3,7 +3,7 @@
 //! Writes reach the engine only at a checkpoint, sorted and in bulk. Until then the log holds them.
 
 use std::io;
-use std::ops::Bound;
+
 use std::sync::{Arc, Weak};
 
 use linkraft_wire::codec;
@@ -11,10 +11,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::{Engine, Key, Prefix, Visit, Writes, prefixed};
+use super::overlay::Overlay;
+use crate::engine::{Engine, Key, Prefix, Visit, prefixed};
 
-/// What a write takes in memory besides its key and value.
-const WRITE_OVERHEAD_BYTES: usize = 72;
 /// A view that needs more old values than this is given up; its reader starts again.
 const UNDO_BYTES: usize = 128 << 20;
 
@@ -34,58 +33,24 @@ pub trait Read {
     }
 }
 
-/// Scans `writes` laid over whatever `below` scans.
-fn scan_over(
-    writes: &Writes,
-    (from, until): (&[u8], &[u8]),
-    below: impl FnOnce(Visit<'_>) -> io::Result<()>,
-    visit: Visit<'_>,
-) -> io::Result<()> {
-    let mut writes = writes
-        .range::<[u8], _>((Bound::Included(from), Bound::Excluded(until.max(from))))
-        .peekable();
-    let mut wanted = true;
-    below(&mut |key, value| {
-        let mut hidden = false;
-        while wanted
-            && let Some((written, value)) = writes.next_if(|(written, _)| written[..] <= *key)
-        {
-            hidden = written[..] == *key;
-            wanted = value.as_ref().map_or(Ok(true), |value| visit(written, value))?;
-        }
-        wanted = wanted && (hidden || visit(key, value)?);
-        Ok(wanted)
-    })?;
-    while wanted && let Some((written, value)) = writes.next() {
-        wanted = value.as_ref().map_or(Ok(true), |value| visit(written, value))?;
-    }
-    Ok(())
-}
-
 pub struct Table {
     engine: Arc<dyn Engine>,
     prefix: Prefix,
-    recent: Writes,
-    recent_bytes: usize,
+    recent: Overlay,
     /// The writes that a checkpoint is committing. They hide its progress from readers.
-    frozen: Arc<Writes>,
+    frozen: Arc<Overlay>,
     views: Vec<Weak<Mutex<Undo>>>,
 }
 
 /// The value that each key changed since a view was opened had then.
-#[derive(Default)]
-pub struct Undo {
-    old: Writes,
-    bytes: usize,
-}
+pub type Undo = Overlay;
 
 impl Table {
     pub fn new(engine: Arc<dyn Engine>, prefix: Prefix) -> Self {
         Self {
             engine,
             prefix,
-            recent: Writes::new(),
-            recent_bytes: 0,
+            recent: Overlay::default(),
             frozen: Arc::default(),
             views: Vec::new(),
         }
@@ -96,7 +61,7 @@ impl Table {
     }
 
     pub fn recent_bytes(&self) -> usize {
-        self.recent_bytes
+        self.recent.bytes()
     }
 
     pub fn put(&mut self, key: Key, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
@@ -114,28 +79,22 @@ impl Table {
     }
 
     fn write(&mut self, key: Key, value: Option<Box<[u8]>>) -> io::Result<()> {
-        let size = |value: &Option<Box<[u8]>>| {
-            WRITE_OVERHEAD_BYTES + value.as_ref().map_or(0, |value| value.len())
-        };
         self.views
-            .retain(|view| view.upgrade().is_some_and(|undo| undo.lock().bytes <= UNDO_BYTES));
+            .retain(|view| view.upgrade().is_some_and(|undo| undo.lock().bytes() <= UNDO_BYTES));
         for undo in self.views.iter().filter_map(Weak::upgrade) {
             let mut undo = undo.lock();
-            if !undo.old.contains_key(&key) {
-                let old = self.with_value(&key, |value| Ok(value.into()))?;
-                undo.bytes += size(&old);
-                undo.old.insert(key.clone(), old);
+            if undo.get(&key).is_none() {
+                undo.insert(key.clone(), self.with_value(&key, |value| Ok(value.into()))?);
             }
         }
-        self.recent_bytes += size(&value);
-        self.recent_bytes -= self.recent.insert(key, value).as_ref().map_or(0, size);
+        self.recent.insert(key, value);
         Ok(())
     }
 
     /// Hands the recent writes to a checkpoint, which calls [`Self::thaw`] once they are committed.
-    pub fn freeze(&mut self) -> Arc<Writes> {
-        self.recent_bytes = 0;
-        self.frozen = Arc::new(std::mem::take(&mut self.recent));
+    pub fn freeze(&mut self) -> Arc<Overlay> {
+        let next = self.recent.successor();
+        self.frozen = Arc::new(std::mem::replace(&mut self.recent, next));
         self.frozen.clone()
     }
 
@@ -145,7 +104,7 @@ impl Table {
 
     /// Starts keeping old values, for as long as the result lives.
     pub fn open_view(&mut self) -> Arc<Mutex<Undo>> {
-        let undo = Arc::default();
+        let undo = Arc::new(Mutex::new(Undo::ordered()));
         self.views.push(Arc::downgrade(&undo));
         undo
     }
@@ -163,7 +122,7 @@ impl Read for Table {
         read: impl FnOnce(&[u8]) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
         match self.recent.get(key).or_else(|| self.frozen.get(key)) {
-            Some(written) => written.as_deref().map(read).transpose(),
+            Some(written) => written.map(read).transpose(),
             None => self.engine.get(&prefixed(self.prefix, key))?.as_deref().map(read).transpose(),
         }
     }
@@ -178,8 +137,8 @@ impl Read for Table {
                 &mut without_prefix,
             )
         };
-        let checkpointed = |visit: Visit<'_>| scan_over(&self.frozen, (from, until), stored, visit);
-        scan_over(&self.recent, (from, until), checkpointed, visit)
+        let checkpointed = |visit: Visit<'_>| self.frozen.scan_over((from, until), stored, visit);
+        self.recent.scan_over((from, until), checkpointed, visit)
     }
 }
 
@@ -195,13 +154,13 @@ impl Read for Earlier<'_> {
         key: &[u8],
         read: impl FnOnce(&[u8]) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        match self.undo.old.get(key) {
-            Some(old) => old.as_deref().map(read).transpose(),
+        match self.undo.get(key) {
+            Some(old) => old.map(read).transpose(),
             None => self.table.with_value(key, read),
         }
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()> {
-        scan_over(&self.undo.old, (from, until), |visit| self.table.scan(from, until, visit), visit)
+        self.undo.scan_over((from, until), |visit| self.table.scan(from, until, visit), visit)
     }
 }

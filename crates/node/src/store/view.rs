@@ -11,10 +11,11 @@ use linkraft_wire::codec;
 use linkraft_wire::saved::Saved;
 use parking_lot::Mutex;
 
+use super::overlay::Overlay;
 use super::state::Live;
 use super::table::{Earlier, Undo};
 use super::{Header, Read, State, Store};
-use crate::engine::{Key, Prefix, Writes};
+use crate::engine::{Key, Prefix};
 use crate::fault;
 use crate::machine::{Exporter, keys};
 
@@ -120,8 +121,7 @@ impl View {
 pub struct Staged {
     store: Arc<Store>,
     prefix: Prefix,
-    writes: Writes,
-    bytes: usize,
+    writes: Overlay,
     is_finished: bool,
 }
 
@@ -130,26 +130,26 @@ impl Staged {
         Self {
             store: store.clone(),
             prefix: store.new_prefix(),
-            writes: Writes::new(),
-            bytes: 0,
+            writes: Overlay::ordered(),
             is_finished: false,
         }
     }
 
     pub fn add(&mut self, pairs: &Pairs) -> io::Result<()> {
         for (key, value) in pairs {
-            self.bytes += key.len() + value.len();
             self.writes.insert(key[..].into(), Some(value[..].into()));
         }
-        if self.bytes >= STAGED_BYTES.min(self.store.checkpoint_bytes) {
+        if self.writes.bytes() >= STAGED_BYTES.min(self.store.checkpoint_bytes) {
             self.commit()?;
         }
         Ok(())
     }
 
     fn commit(&mut self) -> io::Result<()> {
-        self.store.commit(vec![(self.prefix, &std::mem::take(&mut self.writes))])?;
-        self.bytes = 0;
+        self.store.commit(vec![(
+            self.prefix,
+            std::mem::replace(&mut self.writes, Overlay::ordered()).sorted(),
+        )])?;
         fault::crash_point("snapshot-install");
         Ok(())
     }

@@ -1,0 +1,273 @@
+//! sled as a store of named pages, one to a leaf.
+//!
+//! sled makes everything between two flushes durable as one unit, and only this module flushes. For
+//! that, sled's own flusher has to be on and never due: with it off, dropping any handle flushes,
+//! and every scan holds a handle of its own.
+//!
+//! This version of sled never evicts a leaf that has been written: flushing sets the leaf's
+//! `max_unflushed_epoch`, nothing clears it, and eviction passes over leaves that have one. Closing
+//! and reopening the database is the only way to release them, so that is done once they add up to
+//! the allowance.
+//!
+//! After any error, a read's included, sled fails its next flush, and every flush after that waits
+//! for the failed one for ever. Closing flushes too. So a database that has failed is
+//! never written or dropped again.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use sled::{Config, Db, Tree};
+
+use crate::folder::unless_missing;
+
+/// The least that sled allows. A leaf splits on its third page, and leaves the first behind.
+const LEAF_FANOUT: usize = 3;
+/// Small changes share a flush, which syncs several files.
+const BYTES_PER_FLUSH: usize = 4 << 20;
+/// A small cache would otherwise mean a reopen for nearly every commit.
+const LEAST_ALLOWANCE_BYTES: usize = 8 << 20;
+
+pub type Page = sled::InlineArray;
+
+pub struct Pages {
+    config: Config,
+    pinned_allowance_bytes: usize,
+    /// `None` after a failed reopen.
+    open: RwLock<Option<Open>>,
+    written: Mutex<Written>,
+    has_failed: AtomicBool,
+}
+
+struct Open {
+    /// A handle is not `Sync`, and is slow to clone, so readers borrow them from here.
+    idle_handles: Mutex<Vec<Tree<LEAF_FANOUT>>>,
+    /// Disk space is freed by the handle that gave it up, so one handle does all the writing.
+    writer: Mutex<Tree<LEAF_FANOUT>>,
+    database: Mutex<Db<LEAF_FANOUT>>,
+}
+
+/// Since the database was opened.
+#[derive(Default)]
+struct Written {
+    /// The size of each page that sled cannot evict.
+    pinned: BTreeMap<Vec<u8>, usize>,
+    unflushed_bytes: usize,
+    /// A change is in memory in part, and must never be flushed.
+    is_torn: bool,
+}
+
+/// Makes sure that a log follows sled's newest metadata snapshot. Recovery folds the logs into a
+/// snapshot named after the last of them and deletes the old snapshot, so with no log it deletes
+/// the one that it has just written, and the database is gone at the open after that. A crash
+/// between an open and its first flush leaves no log.
+fn ensure_metadata_log(database: &Path) -> io::Result<()> {
+    let (folder, mut newest) = (database.join("metadata"), None);
+    for entry in unless_missing(fs::read_dir(&folder))?.into_iter().flatten() {
+        let name = entry?.file_name();
+        let number = name.to_str().and_then(|name| name.strip_prefix("snapshot_"));
+        newest = newest.max(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
+    }
+    let Some(snapshot) = newest else { return Ok(()) };
+    let log = folder.join(format!("log_{:016x}", snapshot.saturating_add(1)));
+    File::options().append(true).create(true).open(log).map(drop)
+}
+
+impl Open {
+    fn new(config: &Config) -> io::Result<Self> {
+        ensure_metadata_log(&config.path)?;
+        let database: Db<LEAF_FANOUT> = config.open()?;
+        let writer = Mutex::new(Tree::clone(&database));
+        Ok(Self { idle_handles: Mutex::default(), writer, database: Mutex::new(database) })
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Tree<LEAF_FANOUT>) -> T) -> T {
+        let idle = self.idle_handles.lock().pop();
+        let tree = idle.unwrap_or_else(|| Tree::clone(&self.database.lock()));
+        let result = read(&tree);
+        self.idle_handles.lock().push(tree);
+        result
+    }
+}
+
+/// Any thread may read, and one at a time may write.
+impl Pages {
+    pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
+        let config = Config::new()
+            .path(path)
+            .flush_every_ms(Some(usize::MAX))
+            .cache_capacity_bytes(cache_bytes / 2)
+            .zstd_compression_level(-5);
+        let open = RwLock::new(Some(Open::new(&config)?));
+        Ok(Self {
+            config,
+            pinned_allowance_bytes: cache_bytes.max(LEAST_ALLOWANCE_BYTES),
+            open,
+            written: Mutex::default(),
+            has_failed: AtomicBool::new(false),
+        })
+    }
+
+    fn with_open<T>(&self, work: impl FnOnce(&Open) -> io::Result<T>) -> io::Result<T> {
+        let open = self.open.read();
+        let open = open.as_ref().ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        work(open).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
+    }
+
+    fn check_sound(&self) -> io::Result<()> {
+        let is_sound = !self.written.lock().is_torn && !self.has_failed.load(Ordering::Relaxed);
+        if is_sound { Ok(()) } else { Err(io::Error::other("an earlier read or write failed")) }
+    }
+
+    pub fn get(&self, name: &[u8]) -> io::Result<Option<Page>> {
+        self.with_open(|open| open.read(|tree| tree.get(name)))
+    }
+
+    /// Visits the pages whose names start with `first_byte`, in order.
+    pub fn each_named(
+        &self,
+        first_byte: u8,
+        mut visit: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let each = |tree: &Tree<LEAF_FANOUT>| {
+            // Given an upper bound, sled reads on to the end of the tree in search of more.
+            for item in tree.range([first_byte]..) {
+                match item? {
+                    (name, page) if name.starts_with(&[first_byte]) => visit(&page)?,
+                    _ => break,
+                }
+            }
+            Ok(())
+        };
+        self.with_open(|open| open.read(each))
+    }
+
+    /// Runs calls of [`Self::put`] and [`Self::remove`] that a crash must leave whole or undone.
+    pub fn change<T>(&self, change: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.check_sound()?;
+        if self.written.lock().unflushed_bytes >= BYTES_PER_FLUSH {
+            self.flush()?;
+        }
+        self.written.lock().is_torn = true;
+        change().inspect(|_| self.written.lock().is_torn = false)
+    }
+
+    pub fn put(&self, name: &[u8], page: &[u8]) -> io::Result<()> {
+        self.with_open(|open| open.writer.lock().insert(name, page))?;
+        let mut written = self.written.lock();
+        written.pinned.insert(name.into(), page.len());
+        written.unflushed_bytes += page.len();
+        Ok(())
+    }
+
+    pub fn remove(&self, name: &[u8]) -> io::Result<()> {
+        self.with_open(|open| open.writer.lock().remove(name))?;
+        self.written.lock().pinned.remove(name);
+        Ok(())
+    }
+
+    /// Makes every change so far durable.
+    pub fn flush(&self) -> io::Result<()> {
+        self.check_sound()?;
+        self.with_open(|open| open.writer.lock().flush())?;
+        self.written.lock().unflushed_bytes = 0;
+        if self.written.lock().pinned.values().sum::<usize>() > self.pinned_allowance_bytes {
+            let started = std::time::Instant::now();
+            let mut open = self.open.write();
+            // A reader may have failed since the flush.
+            self.check_sound()?;
+            *open = None;
+            *open = Some(Open::new(&self.config)?);
+            *self.written.lock() = Written::default();
+            tracing::debug!("reopened sled in {:?}", started.elapsed());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        if self.check_sound().is_err() {
+            std::mem::forget(self.open.get_mut().take());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn store(pages: &Pages, name: &[u8], page: &[u8]) -> io::Result<()> {
+        pages.change(|| pages.put(name, page)).and_then(|()| pages.flush())
+    }
+
+    #[test]
+    fn a_power_cut_between_an_open_and_its_first_flush_loses_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Pages::open(folder.path(), 1 << 20).unwrap();
+        store(&open(), b"name", b"page").unwrap();
+        drop(open());
+        // The open made an empty log, and did not sync its name.
+        let files = fs::read_dir(folder.path().join("metadata")).unwrap().map(Result::unwrap);
+        let logs: Vec<_> =
+            files.filter(|file| file.file_name().to_string_lossy().starts_with("log_")).collect();
+        assert!(matches!(&logs[..], [log] if log.metadata().unwrap().len() == 0), "{logs:?}");
+        fs::remove_file(logs[0].path()).unwrap();
+        for _ in 0..2 {
+            assert_eq!(open().get(b"name").unwrap().unwrap(), b"page");
+        }
+    }
+
+    #[test]
+    fn a_scan_does_not_make_half_a_change_durable() {
+        let folder = tempfile::tempdir().unwrap();
+        let pages = Pages::open(folder.path(), 1 << 20).unwrap();
+        pages.flush().unwrap();
+        pages.put(b"half", b"of a change").unwrap();
+        pages.each_named(b'h', |_| Ok(())).unwrap();
+        assert_eq!(pages.with_open(|open| open.writer.lock().flush()).unwrap().objects_flushed, 1);
+    }
+
+    #[test]
+    fn written_pages_are_released_at_the_allowance() {
+        let folder = tempfile::tempdir().unwrap();
+        let pages = Pages::open(folder.path(), 1 << 20).unwrap();
+        let misses =
+            || pages.with_open(|open| Ok(open.read(Tree::storage_stats).cache.cache_misses));
+        (0..9).for_each(|n| store(&pages, &[n], &vec![n; LEAST_ALLOWANCE_BYTES / 8]).unwrap());
+        let before = misses().unwrap();
+        assert_eq!(pages.get(&[4]).unwrap().unwrap()[0], 4);
+        assert_eq!(misses().unwrap(), before + 1);
+    }
+
+    #[test]
+    fn a_damaged_database_fails_and_closes_without_hanging() {
+        let folder = tempfile::tempdir().unwrap();
+        let page = b"a page that stands out in the files";
+        store(&Pages::open(folder.path(), 1 << 20).unwrap(), b"name", page).unwrap();
+        for slab in fs::read_dir(folder.path().join("slabs")).unwrap() {
+            let path = slab.unwrap().path();
+            let mut bytes = fs::read(&path).unwrap();
+            if let Some(place) = bytes.windows(page.len()).position(|part| part == page) {
+                bytes[place] ^= 1;
+                fs::write(path, bytes).unwrap();
+            }
+        }
+
+        let pages = Pages::open(folder.path(), 1 << 20).unwrap();
+        assert_eq!(pages.get(b"name").unwrap_err().kind(), io::ErrorKind::InvalidData);
+        let (report, reported) = mpsc::channel();
+        std::thread::spawn(move || {
+            let failed = [pages.flush().is_err(), pages.flush().is_err()];
+            drop(pages);
+            report.send(failed)
+        });
+        assert_eq!(reported.recv_timeout(Duration::from_secs(60)), Ok([true; 2]));
+    }
+}
