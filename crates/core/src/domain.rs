@@ -1,11 +1,12 @@
 //! A domain: the hosts that it answers for and its code policy.
 
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 use crate::alphabet::Alphabet;
 use crate::api::{DomainPatch, NewDomain};
 use crate::destination::FORBIDDEN_SCHEMES;
+pub use crate::host::{parse_base_url, parse_host, without_port};
 use crate::preset::{Preset, Strategy};
 use crate::problem::{Cause, Problem};
 use crate::time::Time;
@@ -143,7 +144,8 @@ impl Domain {
                 format!("codes can only grow longer than {}", self.drawn_length),
             ));
         }
-        if !(1..=limits::GENERATED_CODE_CHARS).contains(&next.drawn_length) {
+        let is_possible = |length| (1..=limits::GENERATED_CODE_CHARS).contains(&length);
+        if !is_possible(next.fixed_length) || !is_possible(next.drawn_length) {
             let detail =
                 format!("generated codes have 1 to {} characters", limits::GENERATED_CODE_CHARS);
             return Err(Problem::invalid("length", detail));
@@ -281,49 +283,6 @@ fn parse_scheme(text: &str) -> Result<String, Problem> {
     Ok(scheme)
 }
 
-/// The host of a `Host` header or a URL's authority: no port, no trailing dot.
-pub fn without_port(authority: &str) -> &str {
-    let end = authority.rfind([':', ']']).filter(|&at| authority[at..].starts_with(':'));
-    authority[..end.unwrap_or(authority.len())].trim_end_matches('.')
-}
-
-/// A host as browsers send it: lower case, in punycode, without a trailing dot.
-pub fn parse_host(text: &str) -> Result<String, Problem> {
-    let host = Host::parse(text.trim().trim_end_matches('.')).map(|host| host.to_string());
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.[]:".contains(c);
-    match host {
-        Ok(host)
-            if host.len() <= 253
-                && host.chars().all(plain)
-                && !host.split('.').any(str::is_empty)
-                && host != DEFAULT_NAME =>
-        {
-            Ok(host)
-        }
-        _ => Err(Cause::InvalidValue.because(format!(
-            "{text:?} is not a host such as s.example.com, without scheme, port or path"
-        ))),
-    }
-}
-
-/// A checked `base_url`, without a trailing slash.
-pub fn parse_base_url(text: &str) -> Result<String, Problem> {
-    let url = Url::parse(text.trim()).ok().filter(|url| {
-        let bare = url.username().is_empty()
-            && url.password().is_none()
-            && url.query().is_none()
-            && url.fragment().is_none();
-        bare && matches!(url.scheme(), "http" | "https") && url.as_str().len() <= 512
-    });
-    let detail = || {
-        format!(
-            "{text:?} is not an http(s) URL such as https://s.example.com, without query or fragment"
-        )
-    };
-    let url = url.ok_or_else(|| Problem::invalid("base_url", detail()))?;
-    Ok(url.as_str().trim_end_matches('/').into())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -370,6 +329,8 @@ mod tests {
             request[field] = value;
             assert_eq!(add(request).unwrap_err().field.as_deref(), Some(field));
         }
+        let no_hash_code = json!({"host": "a.example", "length": 0, "drawn_length": 7});
+        assert_eq!(add(no_hash_code).unwrap_err().field.as_deref(), Some("length"));
     }
 
     #[test]

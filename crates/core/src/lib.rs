@@ -7,6 +7,7 @@ pub mod backup;
 pub mod code;
 pub mod destination;
 pub mod domain;
+mod host;
 pub mod limits;
 pub mod link;
 pub mod plan;
