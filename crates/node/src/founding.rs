@@ -20,8 +20,8 @@ use linkraft_wire::directory::{
 };
 use linkraft_wire::placement;
 
+use crate::config::Config;
 use crate::folder::Folder;
-use crate::process::Config;
 
 const JOIN_PAUSE: Duration = Duration::from_millis(200);
 const JOIN_ATTEMPTS_PER_NOTICE: u32 = 100;

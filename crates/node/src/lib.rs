@@ -7,7 +7,9 @@
 //! An error that every replica would get alike is an answer. One that is local, such as a failed
 //! disk, stops the process through `halt`.
 
+mod announce;
 mod answers;
+mod config;
 mod engine;
 mod fault;
 mod folder;
@@ -30,8 +32,9 @@ mod upkeep;
 mod vouching;
 mod watermark;
 
+pub use config::Config;
 pub use engine::EngineKind;
 pub use folder::{ADMIN_KEY_FILE, recover_admin_key};
 pub use founding::Founding;
-pub use process::{Config, Process};
+pub use process::Process;
 pub use salvage::salvage;

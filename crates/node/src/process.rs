@@ -1,73 +1,28 @@
 //! Starting and stopping everything in a process but its router.
 
 use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use linkraft_core::api::NodeId;
-use linkraft_core::problem::Problem;
 use linkraft_wire::calls::{Introduction, Refusal, Reply, Request, Response};
 use linkraft_wire::cluster::Cluster;
-use linkraft_wire::command::MetaOp;
-use linkraft_wire::directory::{Directory, Member};
-use linkraft_wire::transport::{self, Addressee, Handler, Secrets};
+use linkraft_wire::directory::Directory;
+use linkraft_wire::transport::{self, Addressee, Handler};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::EngineKind;
+use crate::announce::announce;
+use crate::config::Config;
 use crate::folder::{Folder, Identity};
-use crate::founding::{self, Founding};
+use crate::founding;
 use crate::halt::{Halt, blocking};
 use crate::metrics::NodeCollector;
 use crate::node::Node;
-
-const ANNOUNCE_PAUSE: Duration = Duration::from_millis(200);
-
-#[derive(Clone)]
-pub struct Config {
-    pub data: PathBuf,
-    /// `None` is the folder's own engine, or the default for a new folder.
-    pub engine: Option<EngineKind>,
-    pub cache_bytes: usize,
-    pub is_router_only: bool,
-    pub peer_listen: Option<SocketAddr>,
-    pub advertise: Option<String>,
-    pub zone: Option<String>,
-    pub peers: Vec<String>,
-    pub join: Vec<String>,
-    pub secrets: Secrets,
-    /// The default domain's `base_url`, if the operator gave one.
-    pub public_url: Option<String>,
-    /// The URL of `--listen`, unless that is a wildcard.
-    pub listen_url: Option<String>,
-    pub founding: Founding,
-}
-
-impl Config {
-    pub(crate) fn seeds(&self) -> Vec<String> {
-        [&self.peers[..], &self.join[..]].concat()
-    }
-
-    /// Where others reach this node, given what the directory says.
-    pub(crate) fn own_address(&self, stored: Option<&String>) -> Result<Option<String>, String> {
-        let Some(listen) = self.peer_listen else { return Ok(None) };
-        let is_wildcard = listen.ip().is_unspecified();
-        let stored = stored.filter(|stored| is_wildcard || self.peers.contains(stored));
-        let address = self
-            .advertise
-            .as_ref()
-            .or(stored)
-            .cloned()
-            .or((!is_wildcard).then(|| listen.to_string()));
-        address.map(Some).ok_or("--peer-listen is a wildcard address, so give --advertise HOST:PORT, where others reach this node".into())
-    }
-}
 
 /// Receives the process's calls, from before it belongs to a cluster.
 struct Door {
@@ -329,52 +284,6 @@ async fn keep_directory(
             Some(node) if directory.members.contains_key(&node.id) => node.host(&directory).await?,
             Some(_) => is_removed.cancel(),
             None => {}
-        }
-    }
-}
-
-/// Brings the directory into line with this process's flags, once there is a quorum to do it.
-async fn announce(config: Config, cluster: Arc<Cluster>, node: Option<NodeId>) {
-    let attempt = async || -> Result<(), Problem> {
-        cluster.refresh().await?;
-        let directory = cluster.directory();
-        if let Some(stored) = node.and_then(|node| directory.members.get(&node)) {
-            let address = config
-                .own_address(stored.address.as_ref())
-                .map_err(|why| Problem::invalid("advertise", why))?;
-            let member = Member { address, zone: config.zone.clone(), ..stored.clone() };
-            if member != *stored {
-                cluster.write_meta(MetaOp::Announce(member), None).await?;
-            }
-        }
-        let is_chosen = directory.catalog.base_url_chosen;
-        let follows_listen = !is_chosen && node.is_some() && directory.members.len() == 1;
-        let base_url =
-            config.public_url.as_ref().or(config.listen_url.as_ref().filter(|_| follows_listen));
-        if let Some((base_url, old)) = base_url.zip(directory.catalog.domains.first())
-            && (*base_url != old.base_url || is_chosen != config.public_url.is_some())
-        {
-            let mut new = old.clone();
-            new.move_to(base_url)?;
-            let op = MetaOp::ReplaceDomain {
-                old: old.clone(),
-                new,
-                base_url_chosen: config.public_url.is_some(),
-            };
-            cluster.write_meta(op, None).await?;
-            tracing::info!("short URLs of the default domain now start with {base_url}");
-        }
-        cluster.refresh().await.map(drop)
-    };
-    loop {
-        match attempt().await {
-            Ok(()) => return,
-            Err(problem) if problem.status >= 500 => tokio::time::sleep(ANNOUNCE_PAUSE).await,
-            Err(problem) => {
-                return tracing::warn!(
-                    "cannot apply --advertise, --zone or --public-url: {problem}"
-                );
-            }
         }
     }
 }

@@ -4,6 +4,7 @@
 //! number, so every replica reaches the same contents, byte for byte.
 
 mod clicks;
+mod directory;
 mod expiring;
 mod export;
 mod index;
