@@ -10,6 +10,7 @@ mod clock;
 mod console;
 mod counter;
 mod create;
+mod draft;
 mod issuer;
 mod listing;
 mod metrics;

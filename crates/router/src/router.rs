@@ -27,6 +27,9 @@ use crate::writes::Writes;
 /// Enough to keep every shard's next command full.
 const LARGE_BATCHES_AT_ONCE: usize = 16;
 
+/// Each holds its body and a connection's buffers, about 100 KiB at least.
+const LARGE_BATCHES_WAITING: usize = 512;
+
 /// Anyone can send an unknown key, so the reads of meta that they force are spaced out.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -52,6 +55,7 @@ pub struct Router {
     /// Bytes of request bodies.
     pub(crate) body_room: Arc<Semaphore>,
     pub(crate) batch_turns: Semaphore,
+    pub(crate) batch_queue: Semaphore,
     pub(crate) serves_links: bool,
     directory_proof: Proof,
     last_refresh: tokio::sync::Mutex<Option<(Instant, Result<(), Problem>)>>,
@@ -76,6 +80,7 @@ impl Router {
                 registry,
                 body_room: Arc::new(Semaphore::new(limits::BODIES_IN_FLIGHT_BYTES)),
                 batch_turns: Semaphore::new(LARGE_BATCHES_AT_ONCE),
+                batch_queue: Semaphore::new(LARGE_BATCHES_WAITING),
                 serves_links: config.serves_links,
                 directory_proof: Proof::default(),
                 last_refresh: Default::default(),

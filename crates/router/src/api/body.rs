@@ -51,12 +51,13 @@ pub async fn receive(router: &Router, mut body: Body, limit: usize) -> Result<Re
                     None => room = Some(more),
                 }
             }
-            if parts.is_empty() && body.is_end_stream() {
+            // A large part would keep the connection's whole read buffer from being used again.
+            if parts.is_empty() && size <= UNCOUNTED_BYTES && body.is_end_stream() {
                 return Ok(Received { bytes: data, _room: room });
             }
             parts.extend_from_slice(&data);
         }
-        Ok(Received { bytes: parts.into(), _room: room })
+        Ok(Received { bytes: parts.into_boxed_slice().into(), _room: room })
     };
     let too_slow = |_| {
         Cause::SlowBody.because(format!("the body did not arrive within {:?}", limits::CLIENT_WAIT))
@@ -73,6 +74,7 @@ pub async fn take_turn<'a>(
     if batch.bytes.len() <= UNCOUNTED_BYTES {
         return Ok(None);
     }
+    let _waiting = router.batch_queue.try_acquire().map_err(|_| overloaded())?;
     match tokio::time::timeout(QUEUE_WAIT, router.batch_turns.acquire()).await {
         Ok(Ok(turn)) => Ok(Some(turn)),
         _ => Err(overloaded()),

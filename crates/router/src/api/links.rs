@@ -24,7 +24,7 @@ use super::Reply;
 use super::body::{self, RawBatch};
 use super::caller::{Caller, NoQuery, check_idempotency_key};
 use super::reply::{json, no_content, ok};
-use crate::create::Draft;
+use crate::draft::Draft;
 use crate::listing;
 use crate::reads::Source;
 

@@ -9,7 +9,8 @@ mod keys;
 mod links;
 mod openapi;
 mod qr;
-mod reply;
+pub mod reply;
+mod restore;
 
 use std::sync::Arc;
 
@@ -67,9 +68,9 @@ pub fn routes(router: Arc<Router>) -> axum::Router {
         .routes(routes!(cluster::remove))
         .routes(routes!(cluster::verify))
         .routes(routes!(backup::save))
-        .routes(routes!(backup::begin_restore))
-        .routes(routes!(backup::restore_records))
-        .routes(routes!(backup::finish_restore))
+        .routes(routes!(restore::begin_restore))
+        .routes(routes!(restore::restore_records))
+        .routes(routes!(restore::finish_restore))
         .split_for_parts();
     let document = Bytes::from(serde_json::json!(openapi::completed(document)).to_string());
     routes

@@ -1,27 +1,16 @@
 //! Answers to visitors, as HTTP responses. No page holds anything that a user wrote.
 
 use axum::body::Body;
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER};
+use hyper::header::{CACHE_CONTROL, HeaderValue, LOCATION, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 
 use super::{Answer, Redirect};
+use crate::api::reply;
 
 const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
 
-fn respond(
-    status: StatusCode,
-    content_type: &'static str,
-    body: impl Into<Body>,
-) -> Response<Body> {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response.headers_mut().insert(CACHE_CONTROL, NO_STORE);
-    response
-}
-
 pub fn text(status: StatusCode, message: &str) -> Response<Body> {
-    respond(status, "text/plain; charset=utf-8", format!("{message}\n"))
+    reply::bytes(status, "text/plain; charset=utf-8", format!("{message}\n"))
 }
 
 /// Whether an `Accept` header is that of a browser loading a page.
@@ -43,7 +32,7 @@ fn page(
          <meta name=color-scheme content='light dark'><meta name=robots content=noindex><title>{heading}</title>\
          <body style='font:1.1rem/1.5 system-ui;max-width:30rem;margin:20vh auto;padding:0 1.5rem'><h1>{heading}</h1><p>{advice}</p>\n"
     );
-    respond(status, "text/html; charset=utf-8", html)
+    reply::bytes(status, "text/html; charset=utf-8", html)
 }
 
 /// The answer for a reserved path outside the API.

@@ -17,7 +17,7 @@ use linkraft_core::code;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::Instant;
 
-use super::connection::Activity;
+use super::activity::Activity;
 use crate::metrics::Route;
 use crate::redirect::{Answer, Redirect, Visit, wants_html};
 use crate::router::Router;
@@ -115,7 +115,7 @@ fn write_status(out: &mut Vec<u8>, status: StatusCode, now: Instant) {
     });
 }
 
-fn write_redirect(out: &mut Vec<u8>, redirect: &Redirect, now: Instant) {
+fn write_redirect(out: &mut Vec<u8>, redirect: &Redirect, now: Instant) -> StatusCode {
     write_status(out, redirect.status, now);
     let (location, cache_control) = (redirect.location.as_bytes(), redirect.cache_control());
     for part in [
@@ -127,6 +127,7 @@ fn write_redirect(out: &mut Vec<u8>, redirect: &Redirect, now: Instant) {
     ] {
         out.extend_from_slice(part);
     }
+    redirect.status
 }
 
 async fn write_answer(
@@ -173,10 +174,7 @@ pub async fn serve(
         let started = Instant::now();
         let status =
             match router.answer_from_cache(&request.visit, peer, request.forwarded_for, started) {
-                Some(redirect) => {
-                    write_redirect(&mut output, &redirect, started);
-                    redirect.status
-                }
+                Some(redirect) => write_redirect(&mut output, &redirect, started),
                 None => {
                     let answer = activity
                         .answering(Box::pin(router.answer_visit(
@@ -185,7 +183,12 @@ pub async fn serve(
                             request.forwarded_for,
                         )))
                         .await;
-                    Box::pin(write_answer(&mut output, answer, &request)).await?
+                    match answer {
+                        Answer::Redirect(redirect) => {
+                            write_redirect(&mut output, &redirect, Instant::now())
+                        }
+                        other => Box::pin(write_answer(&mut output, other, &request)).await?,
+                    }
                 }
             };
         router.metrics.count_request(Route::Redirect, status, started.elapsed());

@@ -1,5 +1,6 @@
 //! Accepting connections, bounding them, and ending them.
 
+mod activity;
 mod connection;
 mod direct;
 mod dispatch;
@@ -9,7 +10,7 @@ mod tls;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use connection::Activity;
+use activity::Activity;
 pub use entrance::Entrance;
 use linkraft_core::limits;
 pub use tls::Tls;

@@ -1,0 +1,139 @@
+//! Checking a request for a link, and choosing the shard that decides it.
+//!
+//! That is the custom code's shard; with dedupe, that of the URL's hash; with only an idempotency
+//! key, that key's; otherwise the drawn code's.
+
+use linkraft_core::api::NewLink;
+use linkraft_core::code::{self, Code};
+use linkraft_core::destination::Destination;
+use linkraft_core::domain::DomainId;
+use linkraft_core::limits;
+use linkraft_core::link::{self, Deletion, Record, Rules};
+use linkraft_core::preset::Strategy;
+use linkraft_core::problem::Problem;
+use linkraft_core::shard::{self, LinkKey, Point, ShardId};
+use linkraft_wire::command::{Create, Dedupe, Naming, UrlHash};
+
+use crate::api::Caller;
+use crate::issuer::hash_code;
+
+/// A checked request.
+pub struct Draft {
+    pub create: Create,
+    pub plan: Plan,
+}
+
+/// What stays with the router while a request is at its shard.
+pub struct Plan {
+    /// Its place in the batch.
+    pub place: usize,
+    pub destination: Destination,
+    /// The deciding shard, unless the drawn code picks it.
+    pub shard: Option<ShardId>,
+    pub needs_code: bool,
+}
+
+fn check_count(field: &'static str, count: Option<u64>) -> Result<u64, Problem> {
+    let count = count.unwrap_or_default();
+    if count > limits::COUNT {
+        return Err(Problem::invalid(field, format!("{field} is at most {}", limits::COUNT)));
+    }
+    Ok(count)
+}
+
+/// The record that a request asks for, but for its URL.
+fn record_of(request: &NewLink, caller: &Caller) -> Result<Record, Problem> {
+    let purged = request.purged.unwrap_or_default();
+    if (purged && request.deleted_at.is_none())
+        || (request.deleted_at.is_some() && request.code.is_none())
+    {
+        return Err(Problem::invalid(
+            "deleted_at",
+            "purged needs deleted_at, and deleted_at needs code",
+        ));
+    }
+    let bare = Record {
+        created_at: request.created_at.unwrap_or_default(),
+        updated_at: request.updated_at.filter(|&updated| Some(updated) != request.created_at),
+        version: check_count("version", request.version)?.max(1),
+        deleted: request.deleted_at.map(|at| Deletion { at, by: caller.actor(), purged }),
+        ..Record::default()
+    };
+    if purged {
+        return Ok(bare);
+    }
+    let rules = Rules {
+        starts_at: request.starts_at,
+        expires_at: request.expires_at,
+        max_visits: request.max_visits,
+        redirect_status: request.redirect_status,
+        forward_query: request.forward_query.unwrap_or_default(),
+    };
+    Ok(Record {
+        title: link::check_title(request.title.as_deref())?,
+        tags: link::check_tags(request.tags.as_deref().unwrap_or_default())?,
+        rules: rules.checked()?,
+        visits: check_count("visits", request.visits)?,
+        shared: request.shared.unwrap_or_default(),
+        disabled: (request.disabled == Some(true)).then(|| caller.actor()),
+        ..bare
+    })
+}
+
+impl Draft {
+    pub fn new(
+        caller: &Caller,
+        domain: DomainId,
+        request: &NewLink,
+        idempotency_key: Option<&str>,
+    ) -> Result<Self, Problem> {
+        let (sites, domain) = (&caller.sites, caller.sites.domain(domain));
+        let mut record = record_of(request, caller)?;
+        let mut destination = if record.is_purged() {
+            Destination::default()
+        } else {
+            Destination::parse(&request.url, domain)?
+        };
+        record.url = std::mem::take(&mut destination.url);
+        let is_imported =
+            request.imported.unwrap_or(request.created_at.is_some() || request.clicks.is_some());
+        let custom = request
+            .code
+            .as_deref()
+            .map(|code| code::custom(code, domain.ignore_case && !is_imported))
+            .transpose()?;
+        let is_hashed = domain.strategy == Strategy::Hash;
+        let dedupes = custom.is_none() && request.dedupe.unwrap_or(is_hashed && record.is_plain());
+        if dedupes && !record.is_plain() {
+            let detail = "only plain links can be deduped: those with no start, expiry, visit limit or redirect settings, and not disabled";
+            return Err(Problem::invalid("dedupe", detail));
+        }
+
+        let (mut code, mut naming, mut dedupe, mut point) =
+            (Code::default(), Naming::Drawn, None, None::<Point>);
+        if let Some(custom) = custom {
+            destination.check_not_loop(&custom)?;
+            (point, code, naming) =
+                (Some(shard::point(domain.id, &custom)), custom, Naming::Custom);
+        } else if dedupes {
+            let [digest, number] = sites.keyed_hash(b'u', &domain.id.to_be_bytes(), &record.url);
+            let mut url = UrlHash { point: number as Point, digest };
+            if is_hashed {
+                (code, naming) =
+                    (hash_code(domain, number, &destination)?, Naming::Hashed { spare: None });
+                url.point = shard::point(domain.id, &code);
+            }
+            (point, dedupe) = (Some(url.point), Some(Dedupe { url, replacing: None }));
+        }
+        let clicks = check_count("clicks", request.clicks)?;
+        let retry =
+            caller.retry(idempotency_key, point, &(domain.id, &code, dedupes, &record, clicks))?;
+        // After the fingerprint, so that a retry may come with another key of the same name.
+        record.created_by = caller.key.id;
+
+        let shard = retry.map(|retry| retry.point).or(point).map(|point| sites.shard_of(point));
+        let plan = Plan { place: 0, destination, shard, needs_code: naming == Naming::Drawn };
+        let (key, dated) = (LinkKey { domain: domain.id, code }, request.created_at.is_some());
+        Ok(Self { create: Create { key, naming, record, dated, clicks, dedupe, retry }, plan })
+    }
+}
