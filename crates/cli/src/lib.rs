@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{backup, cluster, domain, key, link, list, plan, qr, shorten, stats};
+use crate::commands::{backup, cluster, domain, key, link, list, plan, qr, rescue, shorten, stats};
 use crate::output::Output;
 
 /// A distributed, sharded link store and URL shortener
@@ -103,6 +103,10 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// Here and not in the binary, so that the tests' copy of it has the same one.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
@@ -131,7 +135,7 @@ fn run(command: Command, out: &Output) -> anyhow::Result<()> {
         Command::Cluster(command) => cluster::run(command, out),
         Command::Backup { file } => backup::save(&file, out),
         Command::Restore { file } => backup::restore(&file, out),
-        Command::Salvage { file, folder } => serve::salvage(&folder.data, &file),
+        Command::Salvage { file, folder } => rescue::salvage(&folder.data, &file),
         Command::Plan(args) => plan::plan(args, out),
         Command::Decode(args) => plan::decode(args, out),
         Command::Completions { shell } => {

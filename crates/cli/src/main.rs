@@ -1,10 +1,5 @@
 //! The `linkraft` binary.
 
-use std::process::ExitCode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-fn main() -> ExitCode {
+fn main() -> std::process::ExitCode {
     linkraft::main()
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::domain::one_of;
 use crate::output::{self, Output};
-use crate::{DataFolder, connect, serve};
+use crate::{DataFolder, connect};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -50,7 +50,7 @@ pub fn run(command: Command, out: &Output) -> Result<()> {
             connect::client()?.revoke_key(id)?;
             out.show(&json!({"id": id, "revoked": true}), || format!("Revoked {id}"))
         }
-        Command::Recover(folder) => serve::recover_key(&folder.data),
+        Command::Recover(folder) => super::rescue::recover_key(&folder.data),
     }
 }
 

@@ -8,5 +8,6 @@ pub mod link;
 pub mod list;
 pub mod plan;
 pub mod qr;
+pub mod rescue;
 pub mod shorten;
 pub mod stats;

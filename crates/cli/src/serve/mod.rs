@@ -1,11 +1,11 @@
-//! The commands that work on a data folder. `serve` only wires a process to a router.
+//! `linkraft serve`, which only wires a process to a router.
 
 mod greeting;
 mod settings;
+mod tuning;
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Usage, output, private_file};
+use crate::Usage;
 
 pub const DEFAULT_DATA: &str = "linkraft-data";
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
@@ -35,6 +35,11 @@ const QUIET_LIBRARIES: &str =
 pub fn run(args: Args) -> anyhow::Result<()> {
     let args = args.settled()?;
     start_logging(&args)?;
+    tuning::return_memory_promptly();
+    #[cfg(target_os = "linux")]
+    if let Err(error) = tuning::schedule_for_throughput() {
+        tracing::info!("keeping the default scheduling policy: {error}");
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .max_blocking_threads(64)
@@ -174,29 +179,4 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         finished = serve_and_finish => finished,
         message = process.failed() => Err(anyhow!(message)),
     }
-}
-
-pub fn recover_key(data: &Path) -> anyhow::Result<()> {
-    let file = linkraft_node::recover_admin_key(data).map_err(anyhow::Error::msg)?;
-    output::note(format_args!(
-        "A new admin key is in {}. It works within seconds while that node runs and has a quorum.",
-        file.display()
-    ));
-    output::note("Then revoke the lost one: linkraft key list");
-    Ok(())
-}
-
-pub fn salvage(data: &Path, file: &Path) -> anyhow::Result<()> {
-    let manifest = private_file::write(file, |file| {
-        let mut out = BufWriter::new(file);
-        let manifest = linkraft_node::salvage(data, &mut out).map_err(anyhow::Error::msg)?;
-        out.flush()?;
-        Ok(manifest)
-    })?;
-    output::note(format_args!(
-        "Wrote {} to {}. It lacks the writes that had not reached this node.",
-        output::counted(manifest.links, "link"),
-        file.display()
-    ));
-    Ok(())
 }
