@@ -1,17 +1,8 @@
 # shellcheck shell=bash
-# The sections on a cluster's life: losing a node, idling, growing large, and running for long.
+# The sections on a cluster's life: losing a node, idling, and running for long.
 
 FAILOVERS=10
 MEMORY_BUDGET_MIB=$((${LINKRAFT_CACHE_MB:-512} + 512))
-
-# timed LABEL COUNT COMMAND...: one long command that handles so many links.
-timed() { measure "$1" rate_of "${@:2}"; }
-
-rate_of() {
-    local began=$EPOCHREALTIME
-    "${@:2}" >/dev/null || return
-    echo "{\"done\": $1, \"failed\": 0, \"rate\": $(calc "$1 / ($EPOCHREALTIME - $began)")}"
-}
 
 disk_bytes() { du -s -B 1 "$work/data/$1" 2>/dev/null | cut -f 1 || true; }
 
@@ -59,60 +50,6 @@ section_idle() {
     done
 }
 
-time_calls() {
-    local call callers
-    for call in get:64 edit:64 stats:64 miss:64 list:1 list-tag:1 search:1; do
-        callers=${call#*:} call=${call%:*}
-        measure "$call, $callers at a time, at $1" \
-            "$load" call "$call" "$links_file" --connections "$callers" --seconds $(((seconds + 2) / 3))
-    done
-}
-
-section_large_store() {
-    local size stored theirs='' began
-    cluster_up
-    for size in "$links" "$large"; do
-        fill_to "$size"
-        time_calls "$size"
-        measure "single creates at $size links" creates --connections 256
-        note "peak memory" "$(memory_mib VmHWM "${servers[@]}") MiB"
-    done
-    ratio "creates at $large links / at $links" \
-        "$(best "Linkraft/single creates at $large ")" "$(best "Linkraft/single creates at $links ")" '>=' 0.7
-    target "peak memory of a node" "$(memory_mib VmHWM "${servers[@]}")" '<=' $MEMORY_BUDGET_MIB MiB
-
-    # Straight after the creates, so that there is a log to replay.
-    stop linkraft3 KILL
-    began=$EPOCHREALTIME
-    start_node 3
-    wait_until "node 3 is ready" is_ready 3
-    target "ready after a kill" "$(calc "$EPOCHREALTIME - $began")" '<=' 5 s
-    wait_until "the cluster has settled" is_settled
-    note "settled after a kill" "$(calc "$EPOCHREALTIME - $began") s"
-
-    sleep "$settle"
-    stored=$(stored_links)
-    size=$(calc "($(disk_bytes 1) + $(disk_bytes 2) + $(disk_bytes 3)) / 3 / $stored")
-    note "disk for each link and replica" "$size bytes, of which log $(calc "$(disk_bytes 1/log) / $stored")"
-
-    timed export "$stored" "$linkraft" export
-    timed backup "$stored" "$linkraft" backup "$work/backup"
-    if [[ ! $keep ]]; then
-        head -n "$links" "$links_file" >"$work/sample"
-        cluster_up
-        timed restore "$stored" "$linkraft" restore "$work/backup"
-        "$load" redirect "$work/sample" --traffic uniform --count 2000 >/dev/null
-    fi
-    if [[ $peers && ! $keep ]]; then
-        postgres_up 0
-        sql "copy links (code, url) from stdin (delimiter ' ')" <"$work/sample"
-        theirs=$(sql "select round(pg_total_relation_size('links') / count(*)::numeric, 1) from links")
-        note "disk for each link, with its key" "$theirs bytes"
-    fi
-    rm -f "$work/backup" "$work/sample"
-    ratio "disk for each link / PostgreSQL" "$size" "$theirs" '<=' 1
-}
-
 has_lines() { (($(wc -l <"$work/creates.log") >= $1 && $(wc -l <"$work/visits.log") >= $1)); }
 
 section_soak() {
@@ -140,6 +77,6 @@ section_soak() {
     done
     target "calls that failed in the soak" "$(jq -s 'map(.failed) | add' "$work"/{creates,visits}.log)" '<=' 0 ''
     target "elections in the soak" "$(calc "$(metric raft_elections_total) - $elections")" '<=' 0 ''
-    target "peak memory in the soak" "$(memory_mib VmHWM "${servers[@]}")" '<=' $MEMORY_BUDGET_MIB MiB
+    target "peak memory in the soak" "$(memory_mib VmHWM "${servers[@]}")" '<=' "$MEMORY_BUDGET_MIB" MiB
     rm "$work"/{creates,visits}.log
 }

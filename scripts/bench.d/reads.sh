@@ -9,7 +9,7 @@ on_load_core=(taskset -c 1)
 # It runs for --steady, so that checkpoints and folding clicks weigh what they do in the long run.
 wrk_load() {
     "${on_load_core[@]}" wrk -t 1 -c 64 -d "$steady" -s "$parts/redirects.lua" "$1" \
-        -- "$work/trace" "$parts/visitor.headers" | tail -n 1
+        -- "$work/trace" "$root/tests/src/bin/load/visitor.headers" | tail -n 1
 }
 
 # time_redirects URL LINKS TRAFFIC...: warms the server with --links requests, one for each link
@@ -39,7 +39,7 @@ compare_redirects() {
     fill_to "$1"
     time_redirects "${LINKRAFT_URL%%,*}" "$links_file" "${@:2}"
     wait_until "clicks are counted" has_clicks
-    note "peak memory" "$(memory_mib VmHWM "${servers[@]}") MiB"
+    target "peak memory, redirecting $1 links" "$(memory_mib VmHWM "${servers[@]}")" '<=' "$MEMORY_BUDGET_MIB" MiB
     [[ $peers ]] || return 0
     local ours=("${servers[@]}")
     head -n "$links" "$links_file" >"$work/data/nginx-links"

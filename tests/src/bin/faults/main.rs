@@ -12,8 +12,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Each deliberate breakage, the scenario that must expose it, and the findings that count.
 const BREAKAGES: [(&str, &str, &[&str]); 3] = [
-    // A lost edit or delete shows as a history that is not linearizable.
-    ("fsync", "power-cut-all", &["lost", "false 404", "not linearizable"]),
+    // A lost edit or delete shows as a history that is not linearizable, a lost visit as one too many.
+    ("fsync", "power-cut-all", &["lost", "false 404", "not linearizable", "too many visits"]),
     ("compare", "cancelled", &["not linearizable", "two owners"]),
     ("follower-misses", "isolate-leader", &["false 404"]),
 ];

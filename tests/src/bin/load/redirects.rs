@@ -10,7 +10,7 @@ use crate::links::Links;
 use crate::pace::{Outcome, Pace};
 
 /// wrk sends the same headers, from the same file.
-const HEADERS: &str = include_str!("../../../../scripts/bench.d/visitor.headers");
+const HEADERS: &str = include_str!("visitor.headers");
 
 /// What follows the code in a visitor's request.
 pub fn request_tail() -> String {

@@ -41,7 +41,7 @@ pub async fn cut_all(stage: &mut Stage<'_>) {
     let mut nodes = stage.bed.nodes();
     nodes.shuffle(stage.rng);
     cut(stage, &nodes).await;
-    // Any majority must hold every acknowledged write, so the rest stay down for now.
+    // Any majority must hold every acknowledged write, so the rest stay down until it has been read.
     let majority = &nodes[..nodes.len() / 2 + 1];
     majority.iter().for_each(|&slot| stage.bed.spawn(slot));
     for &slot in majority {
