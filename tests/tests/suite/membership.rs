@@ -189,6 +189,18 @@ async fn a_dead_node_is_replaced_but_no_removal_may_cost_the_quorum() {
 }
 
 #[tokio::test]
+async fn a_removal_waits_out_an_election() {
+    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let status = balanced(&cluster, 3).await;
+    // The call would wait for meta's leader in any case.
+    let victim = ids(&status).into_iter().rfind(|&id| Some(id) != status.meta.leader).unwrap();
+    let (place, client) = (cluster.place_of(&status, victim), cluster[0].client());
+    cluster[place].kill();
+    client.remove_node(victim).await.unwrap();
+    assert!(!ids(&balanced(&cluster, 2).await).contains(&victim));
+}
+
+#[tokio::test]
 async fn the_only_node_cannot_be_removed() {
     let server = crate::single().await;
     server.http.api("DELETE", "/cluster/nodes/1").await.is_problem(409, "conflict");

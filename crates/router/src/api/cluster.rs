@@ -10,6 +10,7 @@ use linkraft_core::api::{
     ClusterStatus, GroupStatus, GroupVerification, NodeId, NodeStatus, ReplicaDigest, Role,
     ShardStatus, Verification,
 };
+use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_wire::calls::Digest;
 use linkraft_wire::cluster::Cluster;
@@ -17,6 +18,7 @@ use linkraft_wire::command::{MetaOp, Op};
 use linkraft_wire::directory::{Group, Placement, ReplicaId, node_of};
 use linkraft_wire::health::Health;
 use linkraft_wire::placement;
+use tokio::time::Instant;
 
 use super::Reply;
 use super::caller::{Caller, NoQuery};
@@ -24,6 +26,7 @@ use super::reply::{bytes, ok};
 
 /// Status must stay quick while meta has no leader.
 const REFRESH_WAIT: Duration = Duration::from_millis(200);
+const LEADER_POLL: Duration = Duration::from_millis(100);
 const DIGEST_WAIT: Duration = Duration::from_secs(3600);
 
 fn nodes_of(replicas: &[ReplicaId]) -> Vec<NodeId> {
@@ -113,10 +116,15 @@ pub async fn remove(mut caller: Caller) -> Reply {
         Cause::NotFound.because("there is no such node; `linkraft cluster status` shows their ids")
     })?;
     if directory.members.get(&node).is_some_and(|member| !member.leaving) {
-        if let Some(objection) =
+        // A group has no leader for a moment in every election and hand-over.
+        let deadline = Instant::now() + limits::LEADER_WAIT;
+        while let Some(objection) =
             (Health { directory, reports: &cluster.reports().await }).objection_to_removing(node)
         {
-            return Err(Cause::Conflict.because(objection).into());
+            if Instant::now() >= deadline {
+                return Err(Cause::Conflict.because(objection).into());
+            }
+            tokio::time::sleep(LEADER_POLL).await;
         }
         cluster.write_meta(MetaOp::Leave(node), caller.own_retry(None, &())?).await?;
     }
