@@ -43,14 +43,14 @@ time_features() {
     time_commands
 }
 
-is_settled_with() { [[ $(api /api/v1/cluster | jq ".settled and (.nodes | length) == $1") == true ]]; }
+has_grown() { [[ $(api /api/v1/cluster | jq '.settled and .nodes[3].replicas > 0') == true ]]; }
 
 add_node() {
     free_ports 'http_ports[4]' 'peer_ports[4]'
     node_flags=(--join "127.0.0.1:${peer_ports[1]}")
     local began=$EPOCHREALTIME moved
     start_node 4
-    wait_until "node 4 has its replicas" is_settled_with 4
+    wait_until "node 4 has its replicas" has_grown
     moved=$(api /api/v1/cluster | jq '[.shards[] | select(.replicas | index(4)).links] | add')
     note "moving replicas to a fourth node" "$moved links in $(calc "$EPOCHREALTIME - $began") s"
 }

@@ -53,8 +53,8 @@ impl Node {
     }
 
     pub async fn checkpoint(&self) -> io::Result<()> {
-        let (store, started) = (self.store.clone(), Instant::now());
-        self.halt.on_disk(move || store.checkpoint()).await?;
+        let started = Instant::now();
+        self.store.checkpoint_in_turn().await.inspect_err(|error| self.halt.fail(error))?;
         self.metrics.checkpoint_seconds.observe(started.elapsed().as_secs_f64());
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! What a server asks of its allocator and of the kernel's scheduler.
 
-/// By default mimalloc keeps freed memory for four seconds, which under load is a few hundred MiB.
+/// By default mimalloc keeps freed memory for four seconds, and full pages with the thread that
+/// filled them, however long it idles. Under load that is a few hundred MiB.
 pub fn return_memory_promptly() {
     use mimalloc::{option_set, sys};
     option_set(sys::mi_option_purge_delay, 200);
     option_set(sys::mi_option_arena_purge_mult, 1);
     option_set(sys::mi_option_generic_collect, 1000);
+    option_set(sys::mi_option_page_reclaim_on_free, -1);
+    option_set(sys::mi_option_page_full_retain, 0);
 }
 
 /// Has a thread that is woken wait for a free core, where it would take its waker's. The waker then

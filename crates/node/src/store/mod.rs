@@ -5,10 +5,10 @@
 //! written under a fresh prefix with its header last; at start-up a prefix without a header is
 //! garbage, and of two with the same replica the higher one counts.
 
-mod applier;
 mod overlay;
 mod state;
 mod table;
+mod threads;
 mod view;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,12 +17,12 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
-use applier::Applier;
 use linkraft_wire::codec;
 use linkraft_wire::directory::ReplicaId;
 use parking_lot::Mutex;
 pub use state::{Header, State};
 pub use table::{Read, Table};
+use threads::Threads;
 use tokio::sync::watch;
 pub use view::{Pairs, Staged, VIEW_LOST, View};
 
@@ -37,7 +37,12 @@ const OWN_PREFIX: Prefix = Prefix::MAX;
 const SWEEP_KEYS: usize = 50_000;
 
 pub struct Store {
-    applier: Applier,
+    /// Groups share a few, so that under load a thread finds its next job waiting: waking one for
+    /// each batch costs more than applying a small batch does.
+    applier: Threads,
+    /// Memory that a thread allocated is used again only once that thread runs, so checkpoints that
+    /// went from thread to thread would each leave their share idle.
+    checkpointer: Threads,
     engine: Arc<dyn Engine>,
     /// Held for the length of a commit.
     commits: Mutex<(u64, Watermark)>,
@@ -76,7 +81,12 @@ impl Store {
             next_prefix = prefix + 1;
         }
         let store = Self {
-            applier: Applier::start()?,
+            // Requests need the other cores.
+            applier: Threads::start(
+                "apply",
+                std::thread::available_parallelism()?.get().div_ceil(2),
+            )?,
+            checkpointer: Threads::start("checkpoint", 1)?,
             engine,
             commits: Mutex::new((commits, watermark)),
             upkeep: Mutex::default(),
@@ -104,6 +114,12 @@ impl Store {
         batches.sort_unstable_by_key(|&(prefix, _)| prefix);
         self.engine.commit(&batches)?;
         commits.1.note(commits.0)
+    }
+
+    /// [`Self::checkpoint`] for async callers.
+    pub async fn checkpoint_in_turn(self: &Arc<Self>) -> io::Result<()> {
+        let store = self.clone();
+        self.checkpointer.run(0, move || store.checkpoint()).await
     }
 
     /// Makes everything that has been applied durable. Applying goes on meanwhile.

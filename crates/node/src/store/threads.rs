@@ -1,5 +1,4 @@
-//! The threads that apply entries. Groups share a few, so that under load a thread finds its next
-//! job waiting: waking one for each batch costs more than applying a small batch does.
+//! Threads that are kept for one kind of work, where tokio's pool would pass it around.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,20 +12,16 @@ const QUEUED_JOBS: usize = 512;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-pub struct Applier(Vec<mpsc::Sender<Job>>);
+pub struct Threads(Vec<mpsc::Sender<Job>>);
 
-impl Applier {
-    /// One thread for every two cores, since requests need the others.
-    pub fn start() -> io::Result<Self> {
+impl Threads {
+    pub fn start(name: &str, count: usize) -> io::Result<Self> {
         let start_thread = |_| {
             let (jobs, mut queue) = mpsc::channel::<Job>(QUEUED_JOBS);
             let run = move || std::iter::from_fn(|| queue.blocking_recv()).for_each(|job| job());
-            std::thread::Builder::new().name("apply".into()).spawn(run).map(|_| jobs)
+            std::thread::Builder::new().name(name.into()).spawn(run).map(|_| jobs)
         };
-        (0..std::thread::available_parallelism()?.get().div_ceil(2))
-            .map(start_thread)
-            .collect::<io::Result<_>>()
-            .map(Self)
+        (0..count).map(start_thread).collect::<io::Result<_>>().map(Self)
     }
 
     /// Work with the same `number` runs on the same thread.
@@ -38,11 +33,11 @@ impl Applier {
         let (done, result) = oneshot::channel();
         // A group that has shut down no longer listens.
         let job = Box::new(move || drop(done.send(catch_unwind(AssertUnwindSafe(work)))));
-        let stopped = || io::Error::other("applying has stopped");
+        let stopped = || io::Error::other("the store has stopped");
         self.0[number % self.0.len()].send(job).await.map_err(|_| stopped())?;
         result
             .await
             .map_err(|_| stopped())?
-            .unwrap_or_else(|_| Err(damage("applying an entry panicked")))
+            .unwrap_or_else(|_| Err(damage("reading or writing the store panicked")))
     }
 }

@@ -31,9 +31,9 @@ use super::{Batch, Engine, Visit, Write, prefixed};
 const PARTITION_BYTES: u64 = 4 << 20;
 /// A run is merged with the newer ones once they weigh this many times as much.
 const TIER: u64 = 4;
-/// How much a commit merges for each byte that it writes. Merging needs about half of this in the
-/// long run, but partitions fill in step, and would otherwise all be merged in one commit.
-const MERGE_ALLOWANCE: u64 = 6;
+/// How much a commit merges for each byte that it writes. Partitions fill in step, and would
+/// otherwise all be merged in one commit. A merge that waits takes in more runs for the same cost.
+const MERGE_ALLOWANCE: u64 = 4;
 
 /// Oldest first.
 type Runs = Vec<Arc<Run>>;

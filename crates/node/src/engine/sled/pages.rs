@@ -99,12 +99,12 @@ impl Pages {
         let config = Config::new()
             .path(path)
             .flush_every_ms(Some(usize::MAX))
-            .cache_capacity_bytes(cache_bytes / 2)
+            .cache_capacity_bytes(cache_bytes / 4)
             .zstd_compression_level(-5);
         let open = RwLock::new(Some(Open::new(&config)?));
         Ok(Self {
             config,
-            pinned_allowance_bytes: cache_bytes.max(LEAST_ALLOWANCE_BYTES),
+            pinned_allowance_bytes: (cache_bytes / 4 * 3).max(LEAST_ALLOWANCE_BYTES),
             open,
             written: Mutex::default(),
             has_failed: AtomicBool::new(false),
@@ -182,7 +182,7 @@ impl Pages {
             *open = None;
             *open = Some(Open::new(&self.config)?);
             *self.written.lock() = Written::default();
-            tracing::debug!("reopened sled in {:?}", started.elapsed());
+            tracing::debug!("reopening sled held reads up for {:?}", started.elapsed());
         }
         Ok(())
     }
