@@ -16,6 +16,7 @@ use crate::folder::disk_bytes;
 use crate::node::Node;
 use crate::raft::TICK;
 use crate::replica::Replica;
+use crate::store::Summary;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 /// How many checkpoints back a leader keeps its log for a follower that is up but behind.
@@ -28,6 +29,9 @@ const CLOCK_INTERVAL: Duration = Duration::from_secs(300);
 const UNFOLDED_CLICK_ROWS: usize = 2 << 20;
 /// Of one shard. Each adds a binary search to a read of a link's clicks.
 const UNFOLDED_CLICK_BATCHES: usize = 128;
+/// Between two steps of a fold, unless clicks are piling up. Shards fold at about the same time, and
+/// at full speed that holds requests up for most of a second.
+const FOLD_PAUSE: Duration = Duration::from_millis(250);
 
 impl Node {
     pub async fn send_heartbeats(self: Arc<Self>) {
@@ -115,7 +119,7 @@ impl Node {
                 {
                     // Only time that passed within one term is counted, so none is counted twice.
                     let secs = std::mem::replace(&mut since, Instant::now()).elapsed().as_secs();
-                    tokio::spawn(replica.clone().keep_house(secs, is_fold_due));
+                    tokio::spawn(replica.clone().keep_house(secs, is_fold_due, most_rows));
                 }
                 leads.insert(replica.id, (term, since));
             }
@@ -174,7 +178,7 @@ impl Replica {
         }
     }
 
-    async fn keep_house(self: Arc<Self>, secs: u64, fold_clicks: bool) {
+    async fn keep_house(self: Arc<Self>, secs: u64, fold_clicks: bool, most_rows: usize) {
         let chores = [
             Some((Op::Tick { secs }, Op::Tick { secs: 0 })),
             fold_clicks.then_some((Op::FoldClicks, Op::FoldClicks)),
@@ -183,6 +187,13 @@ impl Replica {
             // A chore that fails is taken up again by the next round, here or on the next leader.
             while self.propose_own(op).await == Ok(Some(Outcome::More)) {
                 op = again.clone();
+                let has_time = |summary: &Summary| {
+                    summary.click_rows < most_rows
+                        && summary.click_batches < 2 * UNFOLDED_CLICK_BATCHES
+                };
+                if matches!(op, Op::FoldClicks) && self.state.summary(has_time) {
+                    sleep(FOLD_PAUSE).await;
+                }
             }
         }
         self.is_housekeeping.store(false, Ordering::Release);

@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 use linkraft_wire::codec;
 use linkraft_wire::directory::ReplicaId;
 use parking_lot::Mutex;
-pub use state::{Header, State};
+pub use state::{Header, State, Summary};
 pub use table::{Read, Table};
 use threads::Threads;
 use tokio::sync::watch;
