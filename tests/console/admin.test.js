@@ -109,6 +109,8 @@ inBrowser("the loss of the console's own router is said, and the console recover
   await cluster.kill(2);
   await shows(page, ".heading .badge", ["Out of contact"]);
   await page.getByRole("link", { name: "Keys" }).click();
+  // The cluster view says the same, so the button is what shows that Keys has failed.
+  await button(page, "Try again").waitFor();
   await page.getByText("The server does not answer").waitFor();
 
   cluster.start(2);
