@@ -16,7 +16,7 @@ use crate::halt::{damage, explain};
 use crate::log::Log;
 use crate::watermark::Watermark;
 
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 const IDENTITY_FILE: &str = "linkraft.json";
 const DIRECTORY_FILE: &str = "directory";
 const LOCK_FILE: &str = "lock";
@@ -57,7 +57,7 @@ fn replace_file(folder: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-fn sync_folders(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folders(path: &Path) -> io::Result<()> {
     for entry in fs::read_dir(path)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {

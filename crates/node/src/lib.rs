@@ -9,6 +9,7 @@
 
 mod announce;
 mod answers;
+mod chores;
 mod config;
 mod engine;
 mod fault;

@@ -202,7 +202,7 @@ impl Process {
     /// The last step of a graceful stop: a checkpoint, so that the next start replays nothing.
     pub async fn finish(&self) -> Result<(), String> {
         let Some(node) = &self.node else { return Ok(()) };
-        node.checkpoint().await.map_err(|error| node.folder.explain(error))
+        node.checkpoint(Duration::ZERO).await.map_err(|error| node.folder.explain(error))
     }
 }
 

@@ -1,14 +1,13 @@
-//! A node's background work: heartbeats, checkpoints, purging the log, and the housekeeping
-//! commands of the groups that it leads.
+//! A node's background work: heartbeats, checkpoints and purging the log.
 
-use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use linkraft_wire::command::{MetaOp, Op, Outcome};
-use linkraft_wire::directory::{ApiKey, ReplicaId};
+use linkraft_wire::command::MetaOp;
+use linkraft_wire::directory::ApiKey;
 use openraft::LogIdOptionExt;
 use tokio::time::{Instant, MissedTickBehavior, sleep, timeout};
 
@@ -16,22 +15,16 @@ use crate::folder::disk_bytes;
 use crate::node::Node;
 use crate::raft::TICK;
 use crate::replica::Replica;
-use crate::store::Summary;
 
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(24);
+/// Each checkpoint's interval and size are scaled by a draw from this. Replicas get the same writes,
+/// and would otherwise all be slow at the same moment.
+const CHECKPOINT_SPREAD: Range<f64> = 0.75..1.25;
 /// How many checkpoints back a leader keeps its log for a follower that is up but behind.
 const CHECKPOINTS_KEPT: usize = 32;
 const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
-const CHORE_INTERVAL: Duration = Duration::from_secs(1);
+const RECOVERED_KEY_POLL: Duration = Duration::from_secs(1);
 const DISK_SIZE_INTERVAL: Duration = Duration::from_secs(5);
-const CLOCK_INTERVAL: Duration = Duration::from_secs(300);
-/// Of all shards together. Each row takes about 32 bytes of memory.
-const UNFOLDED_CLICK_ROWS: usize = 2 << 20;
-/// Of one shard. Each adds a binary search to a read of a link's clicks.
-const UNFOLDED_CLICK_BATCHES: usize = 128;
-/// Between two steps of a fold, unless clicks are piling up. Shards fold at about the same time, and
-/// at full speed that holds requests up for most of a second.
-const FOLD_PAUSE: Duration = Duration::from_millis(250);
 
 impl Node {
     pub async fn send_heartbeats(self: Arc<Self>) {
@@ -48,18 +41,22 @@ impl Node {
 
     pub async fn keep_checkpointing(self: Arc<Self>) -> io::Result<()> {
         loop {
-            timeout(CHECKPOINT_INTERVAL, self.store.checkpoint_due()).await.ok();
-            self.checkpoint().await?;
+            let (share, idle_since) = (rand::random_range(CHECKPOINT_SPREAD), Instant::now());
+            timeout(CHECKPOINT_INTERVAL.mul_f64(share), self.store.checkpoint_due(share))
+                .await
+                .ok();
+            self.checkpoint(idle_since.elapsed() / 2).await?;
             for replica in self.replicas() {
                 replica.purge_log().await;
             }
         }
     }
 
-    pub async fn checkpoint(&self) -> io::Result<()> {
+    pub async fn checkpoint(&self, leisure: Duration) -> io::Result<()> {
         let started = Instant::now();
-        self.store.checkpoint_in_turn().await.inspect_err(|error| self.halt.fail(error))?;
+        self.store.checkpoint_in_turn(leisure).await.inspect_err(|error| self.halt.fail(error))?;
         self.metrics.checkpoint_seconds.observe(started.elapsed().as_secs_f64());
+        tracing::debug!("a checkpoint took {:?}", started.elapsed());
         Ok(())
     }
 
@@ -88,44 +85,6 @@ impl Node {
         }
     }
 
-    pub async fn do_chores(self: Arc<Self>) {
-        // The term that each replica leads in, and since when its group's clock has stood still.
-        let mut leads: BTreeMap<ReplicaId, (u64, Instant)> = BTreeMap::new();
-        loop {
-            sleep(CHORE_INTERVAL).await;
-            self.exports.drop_abandoned();
-            let most_rows =
-                UNFOLDED_CLICK_ROWS / usize::from(self.cluster.directory().shards.count());
-            let earlier_leads = std::mem::take(&mut leads);
-            for replica in self.replicas() {
-                replica.incoming.drop_if_abandoned();
-                replica.state.drop_old_marks();
-                if !replica.raft.is_leader() {
-                    continue;
-                }
-                let term = replica.metrics(|metrics| metrics.current_term);
-                let mut since = earlier_leads
-                    .get(&replica.id)
-                    .filter(|lead| lead.0 == term)
-                    .map_or_else(Instant::now, |lead| lead.1);
-                let (batches, rows) =
-                    replica.state.summary(|summary| (summary.click_batches, summary.click_rows));
-                let is_clock_due = since.elapsed() >= CLOCK_INTERVAL;
-                let is_fold_due = batches >= UNFOLDED_CLICK_BATCHES
-                    || rows >= most_rows
-                    || (is_clock_due && batches > 0);
-                if (is_clock_due || is_fold_due)
-                    && !replica.is_housekeeping.swap(true, Ordering::AcqRel)
-                {
-                    // Only time that passed within one term is counted, so none is counted twice.
-                    let secs = std::mem::replace(&mut since, Instant::now()).elapsed().as_secs();
-                    tokio::spawn(replica.clone().keep_house(secs, is_fold_due, most_rows));
-                }
-                leads.insert(replica.id, (term, since));
-            }
-        }
-    }
-
     /// Makes valid the admin key that `linkraft key recover` left in the data folder.
     pub async fn watch_for_recovered_key(self: Arc<Self>) -> io::Result<()> {
         loop {
@@ -148,7 +107,7 @@ impl Node {
                     }
                 }
             }
-            sleep(CHORE_INTERVAL).await;
+            sleep(RECOVERED_KEY_POLL).await;
         }
     }
 }
@@ -176,26 +135,5 @@ impl Replica {
         if let Err(stopped) = purged.and(trigger.snapshot().await) {
             tracing::debug!("cannot purge the log of {}: {stopped}", self.group);
         }
-    }
-
-    async fn keep_house(self: Arc<Self>, secs: u64, fold_clicks: bool, most_rows: usize) {
-        let chores = [
-            Some((Op::Tick { secs }, Op::Tick { secs: 0 })),
-            fold_clicks.then_some((Op::FoldClicks, Op::FoldClicks)),
-        ];
-        for (mut op, again) in chores.into_iter().flatten() {
-            // A chore that fails is taken up again by the next round, here or on the next leader.
-            while self.propose_own(op).await == Ok(Some(Outcome::More)) {
-                op = again.clone();
-                let has_time = |summary: &Summary| {
-                    summary.click_rows < most_rows
-                        && summary.click_batches < 2 * UNFOLDED_CLICK_BATCHES
-                };
-                if matches!(op, Op::FoldClicks) && self.state.summary(has_time) {
-                    sleep(FOLD_PAUSE).await;
-                }
-            }
-        }
-        self.is_housekeeping.store(false, Ordering::Release);
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{lab, single};
 
 fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "fixtures/format-2", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "fixtures/format-3", name].iter().collect()
 }
 
 /// A server, not yet started, on a copy of the stored folder.
@@ -71,7 +71,7 @@ async fn a_data_folder_of_each_engine_opens() {
 #[tokio::test]
 async fn a_sled_folder_with_every_leaf_damaged_is_refused_by_name() {
     let mut server = unpacked(&lab().await, "sled");
-    for slab in std::fs::read_dir(server.data.join("state/slabs")).unwrap() {
+    for slab in std::fs::read_dir(server.data.join("state/0/slabs")).unwrap() {
         let path = slab.unwrap().path();
         std::fs::write(&path, vec![0x55; std::fs::read(&path).unwrap().len()]).unwrap();
     }

@@ -11,7 +11,7 @@ use fjall::{
 };
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Batch, Engine, Visit, prefixed};
+use super::{Batch, Engine, Rest, Visit, prefixed, size_of_write};
 use crate::folder::unless_missing;
 use crate::halt::damage;
 
@@ -79,7 +79,7 @@ impl Fjall {
         Ok(Self { database, tables })
     }
 
-    fn ingest(&self, batches: &[Batch<'_>]) -> fjall::Result<()> {
+    fn ingest(&self, batches: &[Batch<'_>], rest: Rest<'_>) -> fjall::Result<()> {
         loop {
             // Fails if a background compaction has.
             self.database.persist(PersistMode::Buffer)?;
@@ -93,6 +93,7 @@ impl Fjall {
         let mut ingestion = self.tables.start_ingestion()?;
         for &(prefix, ref writes) in batches {
             for &(key, value) in writes {
+                rest(size_of_write((key, value)));
                 match value {
                     Some(value) => ingestion.write(&prefixed(prefix, key)[..], value)?,
                     None => ingestion.write_tombstone(&prefixed(prefix, key)[..])?,
@@ -118,8 +119,8 @@ impl Engine for Fjall {
         Ok(())
     }
 
-    fn commit(&self, batches: &[Batch<'_>]) -> io::Result<()> {
-        self.ingest(batches).map_err(to_io)
+    fn commit(&self, batches: &[Batch<'_>], rest: Rest<'_>) -> io::Result<()> {
+        self.ingest(batches, rest).map_err(to_io)
     }
 }
 
@@ -131,7 +132,7 @@ mod tests {
     fn a_flipped_bit_anywhere_in_the_manifest_is_damage() {
         let folder = tempfile::tempdir().unwrap();
         let batch = (1, vec![(&b"key"[..], Some(&[1][..]))]);
-        Fjall::open(folder.path(), 1 << 20).unwrap().commit(&[batch]).unwrap();
+        Fjall::open(folder.path(), 1 << 20).unwrap().commit(&[batch], &mut drop).unwrap();
         let keyspace = folder.path().join("keyspaces/1");
         let current = fs::read(keyspace.join("current")).unwrap();
         let manifest = keyspace.join(format!("v{}", current[0]));

@@ -22,6 +22,8 @@ pub type Write<'a> = (&'a [u8], Option<&'a [u8]>);
 pub type Batch<'a> = (Prefix, Vec<Write<'a>>);
 /// Gets each key and value of a scan, and says whether to go on.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> io::Result<bool>;
+/// Gets the size of each entry that a commit writes. It may sleep, so no reader may be waiting.
+pub type Rest<'a> = &'a mut dyn FnMut(usize);
 
 /// The first four bytes of every stored key: one table's part of the engine.
 pub type Prefix = u32;
@@ -32,6 +34,10 @@ pub fn prefixed(prefix: Prefix, key: &[u8]) -> Key {
     whole
 }
 
+fn size_of_write((key, value): Write<'_>) -> usize {
+    key.len() + value.map_or(0, <[u8]>::len)
+}
+
 pub trait Engine: Send + Sync {
     fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
 
@@ -40,7 +46,7 @@ pub trait Engine: Send + Sync {
 
     /// Writes batches, given in ascending order of prefix, and syncs them. After a crash, each
     /// batch is there whole or not at all, and the last one only with all the others.
-    fn commit(&self, batches: &[Batch<'_>]) -> io::Result<()>;
+    fn commit(&self, batches: &[Batch<'_>], rest: Rest<'_>) -> io::Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,7 +132,7 @@ mod tests {
                         writes.iter().map(|(key, value)| (&key[..], value.as_deref())).collect(),
                     )
                 });
-                engine.commit(&batches).unwrap();
+                engine.commit(&batches, &mut drop).unwrap();
             }
             for (key, value) in &model {
                 assert_eq!(&engine.get(key).unwrap(), value);

@@ -75,7 +75,7 @@ impl Machine {
 
     /// How many batches and rows await folding.
     pub fn unfolded_clicks(&self) -> (usize, usize) {
-        (self.clicks.len(), self.clicks.values().map(|batch| batch.row_count()).sum())
+        (self.clicks.len(), self.click_rows)
     }
 
     pub(super) fn add_clicks(&mut self, batch: ClickBatch) -> io::Result<Outcome> {
@@ -84,6 +84,7 @@ impl Machine {
         }
         self.ledger.last_click_batch += 1;
         self.table.put(batch_key(self.ledger.last_click_batch), &batch)?;
+        self.click_rows += batch.row_count();
         self.clicks.insert(self.ledger.last_click_batch, Arc::new(batch));
         Ok(Outcome::Done)
     }
@@ -132,7 +133,8 @@ impl Machine {
         if self.ledger.fold.is_some() {
             return Ok(Outcome::More);
         }
-        for (number, _) in batches {
+        for (number, batch) in batches {
+            self.click_rows -= batch.row_count();
             self.clicks.remove(&number);
             self.table.remove(batch_key(number))?;
         }

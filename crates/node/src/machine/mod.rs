@@ -37,6 +37,7 @@ pub struct Machine {
     table: Table,
     ledger: Ledger,
     clicks: clicks::Unfolded,
+    click_rows: usize,
     /// Meta's stored directory, decoded.
     directory: Option<Arc<Directory>>,
     /// The links that the command being applied has made.
@@ -62,9 +63,11 @@ struct Ledger {
 
 impl Machine {
     pub fn load(table: Table) -> io::Result<Self> {
+        let clicks = clicks::load(&table)?;
         Ok(Self {
             ledger: table.get(keys::LEDGER)?.unwrap_or_default(),
-            clicks: clicks::load(&table)?,
+            click_rows: clicks.values().map(|batch| batch.row_count()).sum(),
+            clicks,
             directory: table.get(keys::DIRECTORY)?,
             table,
             unindexed: index::Runs::default(),

@@ -6,6 +6,7 @@
 //! garbage, and of two with the same replica the higher one counts.
 
 mod overlay;
+mod pace;
 mod state;
 mod table;
 mod threads;
@@ -16,11 +17,13 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use linkraft_wire::codec;
 use linkraft_wire::directory::ReplicaId;
+use pace::Pace;
 use parking_lot::Mutex;
-pub use state::{Header, State, Summary};
+pub use state::{Header, State};
 pub use table::{Read, Table};
 use threads::Threads;
 use tokio::sync::watch;
@@ -43,6 +46,7 @@ pub struct Store {
     /// Memory that a thread allocated is used again only once that thread runs, so checkpoints that
     /// went from thread to thread would each leave their share idle.
     checkpointer: Threads,
+    pace: Pace,
     engine: Arc<dyn Engine>,
     /// Held for the length of a commit.
     commits: Mutex<(u64, Watermark)>,
@@ -87,6 +91,7 @@ impl Store {
                 std::thread::available_parallelism()?.get().div_ceil(2),
             )?,
             checkpointer: Threads::start("checkpoint", 1)?,
+            pace: Pace::new(),
             engine,
             commits: Mutex::new((commits, watermark)),
             upkeep: Mutex::default(),
@@ -112,20 +117,23 @@ impl Store {
         let mut batches = batches;
         batches.push((OWN_PREFIX, vec![(&[0], Some(&count))]));
         batches.sort_unstable_by_key(|&(prefix, _)| prefix);
-        self.engine.commit(&batches)?;
+        self.engine.commit(&batches, &mut self.pace.rests())?;
         commits.1.note(commits.0)
     }
 
-    /// [`Self::checkpoint`] for async callers.
-    pub async fn checkpoint_in_turn(self: &Arc<Self>) -> io::Result<()> {
+    /// [`Self::checkpoint`] for async callers. It hurries one that is under way.
+    pub async fn checkpoint_in_turn(self: &Arc<Self>, leisure: Duration) -> io::Result<()> {
         let store = self.clone();
-        self.checkpointer.run(0, move || store.checkpoint()).await
+        self.pace.allow(Duration::ZERO);
+        self.checkpointer.run(0, move || store.checkpoint(leisure)).await
     }
 
-    /// Makes everything that has been applied durable. Applying goes on meanwhile.
-    pub fn checkpoint(&self) -> io::Result<()> {
+    /// Makes everything that has been applied durable. Applying goes on meanwhile. It goes slowly for
+    /// the length of `leisure`, or until half of the next checkpoint has gathered.
+    pub fn checkpoint(&self, leisure: Duration) -> io::Result<()> {
         let _alone = self.upkeep.lock();
         self.dirty.send_replace(0);
+        self.pace.allow(leisure);
         let mut states = Vec::new();
         self.states
             .lock()
@@ -146,9 +154,10 @@ impl Store {
         Ok(())
     }
 
-    /// Returns once enough has been written for a checkpoint.
-    pub async fn checkpoint_due(&self) {
-        self.dirty.subscribe().wait_for(|&dirty| dirty >= self.checkpoint_bytes).await.ok();
+    /// Returns once this share of a checkpoint's size has been written, and at least half.
+    pub async fn checkpoint_due(&self, share: f64) {
+        let bytes = (self.checkpoint_bytes as f64 * share) as usize;
+        self.dirty.subscribe().wait_for(|&dirty| dirty >= bytes).await.ok();
     }
 
     /// Holds back applying while checkpoints cannot keep up, which bounds memory.
@@ -159,10 +168,13 @@ impl Store {
     }
 
     fn add_dirty(&self, bytes: usize) {
-        self.dirty.send_if_modified(|dirty| {
+        let is_half_full = self.dirty.send_if_modified(|dirty| {
             *dirty += bytes;
-            *dirty >= self.checkpoint_bytes
+            *dirty >= self.checkpoint_bytes / 2
         });
+        if is_half_full {
+            self.pace.allow(Duration::ZERO);
+        }
     }
 
     pub fn discard(&self, prefix: Prefix) {

@@ -3,7 +3,6 @@
 //! Writes reach the engine only at a checkpoint, sorted and in bulk. Until then the log holds them.
 
 use std::io;
-
 use std::sync::{Arc, Weak};
 
 use linkraft_wire::codec;

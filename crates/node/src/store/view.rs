@@ -4,6 +4,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use linkraft_wire::calls::Chunk;
@@ -146,6 +147,7 @@ impl Staged {
     }
 
     fn commit(&mut self) -> io::Result<()> {
+        self.store.pace.allow(Duration::ZERO);
         self.store.commit(vec![(
             self.prefix,
             std::mem::replace(&mut self.writes, Overlay::ordered()).sorted(),

@@ -83,7 +83,7 @@ fn an_idempotency_key_holds_for_a_day_and_is_then_removed() {
     let mut bench = Bench::new(EngineKind::Fjall);
     bench.apply(Op::Tick { secs: DAY - 1 });
     bench.command(None, (0..5000).map(|id| keyed(id, 1, &format!("code{id}"))).collect());
-    bench.state.store().checkpoint().unwrap();
+    bench.state.store().checkpoint(Duration::ZERO).unwrap();
     assert_eq!(bench.apply(Op::Tick { secs: DAY }), Outcome::Done);
     assert_eq!(code_of(bench.apply(keyed(7, 1, "other"))), "code7");
     assert!(
@@ -113,7 +113,7 @@ fn routers_hear_of_changes_and_not_of_creates() {
     }
     let since = |bench: &Bench, seen| bench.state.summary(|summary| summary.changed_since(seen));
     assert_eq!([since(&bench, 0), since(&bench, 1)], [Some(vec![key("h")]), Some(vec![])]);
-    bench.state.store().checkpoint().unwrap();
+    bench.state.store().checkpoint(Duration::ZERO).unwrap();
     let bench = bench.restart();
     assert_eq!([since(&bench, 0), since(&bench, 1)], [None, Some(vec![])]);
 }

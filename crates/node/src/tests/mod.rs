@@ -6,6 +6,7 @@ mod model;
 mod storage;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use linkraft_core::api::KeyId;
 use linkraft_core::link::Record;

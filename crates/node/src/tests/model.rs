@@ -243,7 +243,7 @@ proptest! {
                 Action::Undelete(code) => model.change(&mut bench, code, Change::Undelete, |link| { link.is_deleted = false; true }),
                 Action::Click(codes, rows) => model.click(&mut bench, &codes, rows),
                 Action::Fold => drop(bench.apply(Op::FoldClicks)),
-                Action::Checkpoint => bench.state.store().checkpoint().unwrap(),
+                Action::Checkpoint => bench.state.store().checkpoint(Duration::ZERO).unwrap(),
                 Action::Restart => {
                     open_view = None;
                     let before = bench.digest();

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
@@ -102,7 +102,7 @@ fn half_a_snapshot_is_ignored_and_swept_away() {
     for engine in ENGINES {
         let mut bench = Bench::new(engine);
         bench.apply(Op::Create(create("a", Naming::Custom, "https://a.example/")));
-        bench.state.store().checkpoint().unwrap();
+        bench.state.store().checkpoint(Duration::ZERO).unwrap();
         let (before, mut staged) = (bench.digest(), Staged::new(bench.state.store()));
         staged.add(&vec![(Bytes::from_static(&[0x20, 1]), Bytes::from(vec![0; 1 << 20]))]).unwrap();
         drop(staged);

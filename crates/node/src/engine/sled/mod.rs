@@ -12,6 +12,9 @@ mod filter;
 mod pages;
 mod run;
 mod scan;
+#[cfg(test)]
+mod tests;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,20 +23,24 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::filter::KeyHash;
-use self::pages::Pages;
 use self::run::{Run, Writer};
 use self::scan::scan;
-use super::{Batch, Engine, Visit, Write, prefixed};
+use self::volumes::{Ledger, Volumes};
+use super::{Batch, Engine, Rest, Visit, Write, prefixed, size_of_write};
 
 /// What a partition is cut down to when all its runs are merged.
 const PARTITION_BYTES: u64 = 4 << 20;
-/// A run is merged with the newer ones once they weigh this many times as much.
+/// A partition's oldest run is merged with the newer ones once they weigh about this many times as much.
 const TIER: u64 = 4;
-/// How much a commit merges for each byte that it writes. Partitions fill in step, and would
-/// otherwise all be merged in one commit. A merge that waits takes in more runs for the same cost.
+/// The same for its other runs. Merging those frees no space, and only spares reads a few filters.
+const UPPER_TIER: u64 = 10;
+/// How much a commit merges for each byte that it writes or hides. A merge that waits takes in more
+/// runs for the same cost.
 const MERGE_ALLOWANCE: u64 = 4;
+const TYPICAL_ENTRY_BYTES: u64 = 128;
 
 /// Oldest first.
 type Runs = Vec<Arc<Run>>;
@@ -41,11 +48,11 @@ type Runs = Vec<Arc<Run>>;
 type Partitions = BTreeMap<Vec<u8>, Runs>;
 
 pub struct Sled {
-    pages: Pages,
+    volumes: Volumes,
     /// Readers hold it while they read, so a run that has been taken out can be deleted.
     partitions: RwLock<Partitions>,
     /// Held for the length of a commit.
-    next_page: Mutex<u64>,
+    ledger: Mutex<Ledger>,
     partition_bytes: u64,
 }
 
@@ -55,28 +62,32 @@ fn partition_of<'a>(partitions: &'a Partitions, key: &[u8]) -> (&'a [u8], &'a [A
 }
 
 /// An entry that hides another weighs so much that a partition is merged whole by the time that
-/// half of its oldest run is hidden.
+/// about half of its oldest run is hidden.
 fn weight(run: &Run, oldest: &Run) -> u64 {
     run.bytes + 2 * TIER * run.hiding * (oldest.bytes / oldest.entries.max(1))
 }
 
 impl Sled {
     pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
-        let pages = Pages::open(path, cache_bytes)?;
-        let (mut partitions, runs) = (Partitions::new(), Run::load_all(&pages)?);
-        let next_page = runs.last().map_or(0, Run::end);
+        let (volumes, ledger, runs) = Volumes::open(path, cache_bytes)?;
+        let mut partitions = Partitions::new();
         add(&mut partitions, runs.into_iter().map(Arc::new));
         Ok(Self {
-            pages,
+            volumes,
             partitions: RwLock::new(partitions),
-            next_page: Mutex::new(next_page),
+            ledger: Mutex::new(ledger),
             // A merge is in memory until it is flushed.
             partition_bytes: PARTITION_BYTES.min(cache_bytes as u64 / 4),
         })
     }
 
     /// Writes one run for each partition that the batches touch.
-    fn write(&self, batches: &[Batch<'_>], next_page: &mut u64) -> io::Result<Vec<Run>> {
+    fn write(
+        &self,
+        batches: &[Batch<'_>],
+        ledger: &mut Ledger,
+        rest: Rest<'_>,
+    ) -> io::Result<Vec<Run>> {
         let entries = batches.iter().flat_map(|(prefix, writes)| {
             writes.iter().map(|&(key, value)| (prefixed(*prefix, key), value))
         });
@@ -86,10 +97,11 @@ impl Sled {
             let (partition, runs) = partition_of(&partitions, first);
             let end = partitions.range::<[u8], _>((Excluded(&first[..]), Unbounded)).next();
             let mut writer =
-                Writer::new(&self.pages, next_page, partition, runs, self.partition_bytes);
+                Writer::new(&self.volumes, ledger, partition, runs, self.partition_bytes);
             while let Some((key, value)) =
                 entries.next_if(|(key, _)| end.is_none_or(|(end, _)| key[..] < end[..]))
             {
+                rest(size_of_write((&key, value)));
                 writer.add((&key, value))?;
             }
             written.extend(writer.finish()?);
@@ -98,14 +110,23 @@ impl Sled {
     }
 
     /// Replaces a partition's runs from `first` on, and gives the bytes that it wrote.
-    fn merge(&self, partition: &[u8], first: usize, next_page: &mut u64) -> io::Result<u64> {
+    fn merge(
+        &self,
+        partition: &[u8],
+        first: usize,
+        ledger: &mut Ledger,
+        rest: Rest<'_>,
+    ) -> io::Result<u64> {
         let mut kept = self.partitions.read()[partition].clone();
         let old = kept.split_off(first);
         // Even pieces with some slack, or the last would be a sliver.
         let bytes: u64 = old.iter().map(|run| run.bytes).sum();
         let piece_bytes = bytes / bytes.div_ceil(self.partition_bytes).max(1) * 9 / 8;
-        let mut writer = Writer::new(&self.pages, next_page, partition, &kept, piece_bytes);
-        scan(&self.pages, &old, &[], |entry| writer.add(entry).map(|()| true))?;
+        let mut writer = Writer::new(&self.volumes, ledger, partition, &kept, piece_bytes);
+        scan(&self.volumes, &old, &[], |entry| {
+            rest(size_of_write(entry));
+            writer.add(entry).map(|()| true)
+        })?;
         let merged = writer.finish()?;
         let written = merged.iter().map(|run| run.bytes).sum();
         {
@@ -113,14 +134,20 @@ impl Sled {
             partitions.remove(partition);
             add(&mut partitions, kept.into_iter().chain(merged.into_iter().map(Arc::new)));
         }
-        old.iter().try_for_each(|run| run.delete(&self.pages)).map(|()| written)
+        old.into_iter().for_each(|run| ledger.unlist(run));
+        Ok(written)
     }
 }
 
 /// The first of a partition's runs that is due to be merged with all after it.
 fn due(runs: &[Arc<Run>]) -> Option<usize> {
     let weights: Vec<u64> = runs.iter().map(|run| weight(run, &runs[0])).collect();
-    (0..runs.len()).find(|&first| weights[first + 1..].iter().sum::<u64>() >= TIER * weights[first])
+    (0..runs.len()).find(|&first| {
+        // Partitions fill in step, so each has a share of its own, or they would all be due at once.
+        let percent = 60 + xxh3_64(&runs[first].number.to_be_bytes()) % 81;
+        let tier = if first == 0 { TIER } else { UPPER_TIER };
+        weights[first + 1..].iter().sum::<u64>() * 100 >= percent * tier * weights[first]
+    })
 }
 
 fn add(partitions: &mut Partitions, runs: impl Iterator<Item = Arc<Run>>) {
@@ -131,7 +158,7 @@ impl Engine for Sled {
     fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
         let (partitions, hash) = (self.partitions.read(), KeyHash::of(key));
         let runs = partition_of(&partitions, key).1.iter().rev().filter(|run| run.may_have(hash));
-        let mut found = runs.filter_map(|run| run.get(&self.pages, key).transpose());
+        let mut found = runs.filter_map(|run| run.get(&self.volumes, key).transpose());
         Ok(found.next().transpose()?.flatten())
     }
 
@@ -143,25 +170,20 @@ impl Engine for Sled {
             let wanted = |(key, value): Write<'_>| {
                 Ok(key < until && value.map_or(Ok(true), |value| visit(key, value))?)
             };
-            if !scan(&self.pages, runs, from, wanted)? {
+            if !scan(&self.volumes, runs, from, wanted)? {
                 break;
             }
         }
         Ok(())
     }
 
-    fn commit(&self, batches: &[Batch<'_>]) -> io::Result<()> {
-        let mut next_page = self.next_page.lock();
-        let written = self.pages.change(|| self.write(batches, &mut next_page))?;
-        let (mut allowance, mut merges) = (0, Vec::new());
-        {
-            let mut partitions = self.partitions.write();
-            for run in &written {
-                let oldest = partition_of(&partitions, &run.partition).1.first();
-                allowance += MERGE_ALLOWANCE * weight(run, oldest.map_or(run, Arc::as_ref));
-            }
-            add(&mut partitions, written.into_iter().map(Arc::new));
-        }
+    fn commit(&self, batches: &[Batch<'_>], rest: Rest<'_>) -> io::Result<()> {
+        let mut ledger = self.ledger.lock();
+        let written =
+            self.volumes.change(&mut ledger, |ledger| self.write(batches, ledger, rest))?;
+        let earned = |run: &Run| MERGE_ALLOWANCE * (run.bytes + run.hiding * TYPICAL_ENTRY_BYTES);
+        let (mut allowance, mut merges) = (written.iter().map(earned).sum::<u64>(), Vec::new());
+        add(&mut self.partitions.write(), written.into_iter().map(Arc::new));
         for (partition, runs) in self.partitions.read().iter() {
             merges.extend(due(runs).map(|first| (runs.len() - first, partition.clone(), first)));
         }
@@ -170,45 +192,10 @@ impl Engine for Sled {
         while allowance > 0
             && let Some((_, partition, first)) = merges.pop()
         {
-            let bytes = self.pages.change(|| self.merge(&partition, first, &mut next_page))?;
+            let merge = |ledger: &mut Ledger| self.merge(&partition, first, ledger, rest);
+            let bytes = self.volumes.change(&mut ledger, merge)?;
             allowance = allowance.saturating_sub(bytes);
         }
-        self.pages.flush()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use rand::{RngExt, SeedableRng};
-
-    use super::*;
-
-    fn runs(sled: &Sled) -> Vec<Runs> {
-        sled.partitions.read().values().cloned().collect()
-    }
-
-    #[test]
-    fn merging_keeps_partitions_small_and_shallow_and_frees_what_is_removed() {
-        let folder = tempfile::tempdir().unwrap();
-        let sled = Sled::open(folder.path(), 64 << 10).unwrap();
-        let (mut rng, mut keys) = (rand::rngs::StdRng::seed_from_u64(1), BTreeSet::new());
-        for _ in 0..60 {
-            let new: BTreeSet<[u8; 8]> = (0..200).map(|_| rng.random()).collect();
-            sled.commit(&[(1, new.iter().map(|key| (&key[..], Some(&[7; 100][..]))).collect())])
-                .unwrap();
-            keys.extend(new);
-        }
-        assert!(runs(&sled).len() > 10);
-        for partition in runs(&sled) {
-            let bytes: u64 = partition.iter().map(|run| run.bytes).sum();
-            assert!(partition.len() <= 12, "{} runs", partition.len());
-            assert!(bytes < 8 * sled.partition_bytes, "{bytes} bytes");
-        }
-        sled.commit(&[(1, keys.iter().map(|key| (&key[..], None)).collect())]).unwrap();
-        assert_eq!(runs(&sled).len(), 0);
-        drop(sled);
-        assert_eq!(runs(&Sled::open(folder.path(), 64 << 10).unwrap()).len(), 0);
+        self.volumes.flush(&mut ledger)
     }
 }

@@ -1,4 +1,4 @@
-//! sled as a store of named pages, one to a leaf.
+//! One sled database as a store of named pages, one to a leaf.
 //!
 //! sled makes everything between two flushes durable as one unit, and only this module flushes. For
 //! that, sled's own flusher has to be on and never due: with it off, dropping any handle flushes,
@@ -6,8 +6,10 @@
 //!
 //! This version of sled never evicts a leaf that has been written: flushing sets the leaf's
 //! `max_unflushed_epoch`, nothing clears it, and eviction passes over leaves that have one. Closing
-//! and reopening the database is the only way to release them, so that is done once they add up to
-//! the allowance.
+//! and reopening the database is the only way to release them.
+//!
+//! It also overwrites the last byte of a leaf that comes to exactly 65,529 bytes, with the length
+//! that it stores after it. So a large page is stored in *pieces*, and no leaf comes near that size.
 //!
 //! After any error, a read's included, sled fails its next flush, and every flush after that waits
 //! for the failed one for ever. Closing flushes too. So a database that has failed is
@@ -18,24 +20,29 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use sled::{Config, Db, Tree};
 
+use crate::engine::Key;
 use crate::folder::unless_missing;
 
 /// The least that sled allows. A leaf splits on its third page, and leaves the first behind.
 const LEAF_FANOUT: usize = 3;
-/// Small changes share a flush, which syncs several files.
-const BYTES_PER_FLUSH: usize = 4 << 20;
-/// A small cache would otherwise mean a reopen for nearly every commit.
-const LEAST_ALLOWANCE_BYTES: usize = 8 << 20;
+/// What a page is meant to hold. A read decodes one, and sled keeps a few hundred bytes in memory
+/// for each that it stores.
+pub const PAGE_BYTES: usize = 8000;
+/// Every piece of a page has this size but the last, which may be empty.
+const PIECE_BYTES: usize = 60_000 / LEAF_FANOUT;
+/// sled moves pages down to shrink a file that is emptier than this. A database that is not being
+/// written empties for a while, and then fills again.
+const LEAST_FILL: f32 = 0.8;
 
 pub type Page = sled::InlineArray;
 
 pub struct Pages {
     config: Config,
-    pinned_allowance_bytes: usize,
     /// `None` after a failed reopen.
     open: RwLock<Option<Open>>,
     written: Mutex<Written>,
@@ -55,6 +62,8 @@ struct Open {
 struct Written {
     /// The size of each page that sled cannot evict.
     pinned: BTreeMap<Vec<u8>, usize>,
+    /// A leaf that is emptied is merged into the one before it, which is then pinned too.
+    neighbours: usize,
     unflushed_bytes: usize,
     /// A change is in memory in part, and must never be flushed.
     is_torn: bool,
@@ -76,9 +85,20 @@ fn ensure_metadata_log(database: &Path) -> io::Result<()> {
     File::options().append(true).create(true).open(log).map(drop)
 }
 
+/// The keys of a page's pieces, which sort in this order.
+fn piece_keys(name: &[u8]) -> impl Iterator<Item = Key> {
+    (0_u32..).map(move |number| {
+        let suffix = number.to_be_bytes();
+        name.iter().chain(if number == 0 { &[][..] } else { &suffix }).copied().collect()
+    })
+}
+
 impl Open {
     fn new(config: &Config) -> io::Result<Self> {
         ensure_metadata_log(&config.path)?;
+        // Each open starts a program, which has copies of every database's locks until it runs.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let _alone = OPENING.lock();
         let database: Db<LEAF_FANOUT> = config.open()?;
         let writer = Mutex::new(Tree::clone(&database));
         Ok(Self { idle_handles: Mutex::default(), writer, database: Mutex::new(database) })
@@ -96,19 +116,13 @@ impl Open {
 /// Any thread may read, and one at a time may write.
 impl Pages {
     pub fn open(path: &Path, cache_bytes: usize) -> io::Result<Self> {
-        let config = Config::new()
+        let config = Config { target_heap_file_fill_ratio: LEAST_FILL, ..Config::new() }
             .path(path)
             .flush_every_ms(Some(usize::MAX))
-            .cache_capacity_bytes(cache_bytes / 4)
+            .cache_capacity_bytes(cache_bytes)
             .zstd_compression_level(-5);
         let open = RwLock::new(Some(Open::new(&config)?));
-        Ok(Self {
-            config,
-            pinned_allowance_bytes: (cache_bytes / 4 * 3).max(LEAST_ALLOWANCE_BYTES),
-            open,
-            written: Mutex::default(),
-            has_failed: AtomicBool::new(false),
-        })
+        Ok(Self { config, open, written: Mutex::default(), has_failed: AtomicBool::new(false) })
     }
 
     fn with_open<T>(&self, work: impl FnOnce(&Open) -> io::Result<T>) -> io::Result<T> {
@@ -123,7 +137,21 @@ impl Pages {
     }
 
     pub fn get(&self, name: &[u8]) -> io::Result<Option<Page>> {
-        self.with_open(|open| open.read(|tree| tree.get(name)))
+        let get = |tree: &Tree<LEAF_FANOUT>| {
+            let mut whole = Vec::new();
+            for key in piece_keys(name) {
+                match tree.get(key)? {
+                    Some(piece) if piece.len() == PIECE_BYTES => whole.extend_from_slice(&piece),
+                    Some(last) if !whole.is_empty() => {
+                        whole.extend_from_slice(&last);
+                        break;
+                    }
+                    only => return Ok(only),
+                }
+            }
+            Ok(Some(whole.into()))
+        };
+        self.with_open(|open| open.read(get))
     }
 
     /// Visits the pages whose names start with `first_byte`, in order.
@@ -133,11 +161,16 @@ impl Pages {
         mut visit: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         let each = |tree: &Tree<LEAF_FANOUT>| {
+            let mut page = Vec::new();
             // Given an upper bound, sled reads on to the end of the tree in search of more.
             for item in tree.range([first_byte]..) {
-                match item? {
-                    (name, page) if name.starts_with(&[first_byte]) => visit(&page)?,
-                    _ => break,
+                let (key, piece) = item?;
+                if !key.starts_with(&[first_byte]) {
+                    break;
+                }
+                page.extend_from_slice(&piece);
+                if piece.len() < PIECE_BYTES {
+                    visit(&std::mem::take(&mut page))?;
                 }
             }
             Ok(())
@@ -148,42 +181,67 @@ impl Pages {
     /// Runs calls of [`Self::put`] and [`Self::remove`] that a crash must leave whole or undone.
     pub fn change<T>(&self, change: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         self.check_sound()?;
-        if self.written.lock().unflushed_bytes >= BYTES_PER_FLUSH {
-            self.flush()?;
-        }
         self.written.lock().is_torn = true;
         change().inspect(|_| self.written.lock().is_torn = false)
     }
 
     pub fn put(&self, name: &[u8], page: &[u8]) -> io::Result<()> {
-        self.with_open(|open| open.writer.lock().insert(name, page))?;
+        let (whole_pieces, last) = page.as_chunks::<PIECE_BYTES>();
+        let pieces = whole_pieces.iter().map(|piece| &piece[..]).chain([last]);
+        for (piece, key) in pieces.zip(piece_keys(name)) {
+            self.with_open(|open| open.writer.lock().insert(key, piece))?;
+        }
         let mut written = self.written.lock();
         written.pinned.insert(name.into(), page.len());
         written.unflushed_bytes += page.len();
         Ok(())
     }
 
-    pub fn remove(&self, name: &[u8]) -> io::Result<()> {
-        self.with_open(|open| open.writer.lock().remove(name))?;
-        self.written.lock().pinned.remove(name);
+    /// Removes pages that lie next to each other.
+    pub fn remove(&self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> io::Result<()> {
+        for name in names {
+            for key in piece_keys(name.as_ref()) {
+                let piece = self.with_open(|open| open.writer.lock().remove(key))?;
+                if piece.is_none_or(|piece| piece.len() < PIECE_BYTES) {
+                    break;
+                }
+            }
+            self.written.lock().pinned.remove(name.as_ref());
+        }
+        self.written.lock().neighbours += 1;
         Ok(())
     }
 
     /// Makes every change so far durable.
     pub fn flush(&self) -> io::Result<()> {
-        self.check_sound()?;
-        self.with_open(|open| open.writer.lock().flush())?;
+        // As a change, so that a panic within sled leaves the database marked too.
+        self.change(|| self.with_open(|open| open.writer.lock().flush()))?;
         self.written.lock().unflushed_bytes = 0;
-        if self.written.lock().pinned.values().sum::<usize>() > self.pinned_allowance_bytes {
-            let started = std::time::Instant::now();
-            let mut open = self.open.write();
-            // A reader may have failed since the flush.
-            self.check_sound()?;
-            *open = None;
-            *open = Some(Open::new(&self.config)?);
-            *self.written.lock() = Written::default();
-            tracing::debug!("reopening sled held reads up for {:?}", started.elapsed());
-        }
+        Ok(())
+    }
+
+    pub fn unflushed_bytes(&self) -> usize {
+        self.written.lock().unflushed_bytes
+    }
+
+    /// What only [`Self::reopen`] releases.
+    pub fn pinned_bytes(&self) -> usize {
+        let written = self.written.lock();
+        written.pinned.values().sum::<usize>() + written.neighbours * PAGE_BYTES
+    }
+
+    /// Call it straight after a flush. Readers wait meanwhile.
+    pub fn reopen(&self) -> io::Result<()> {
+        // Opening syncs every disk of the machine. This leaves it little to do while readers wait.
+        rustix::fs::sync();
+        let started = Instant::now();
+        let mut open = self.open.write();
+        // A reader may have failed since the flush.
+        self.check_sound()?;
+        *open = None;
+        *open = Some(Open::new(&self.config)?);
+        *self.written.lock() = Written::default();
+        tracing::debug!("reopening sled held reads up for {:?}", started.elapsed());
         Ok(())
     }
 }
@@ -200,6 +258,8 @@ impl Drop for Pages {
 mod tests {
     use std::sync::mpsc;
     use std::time::Duration;
+
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 
@@ -225,6 +285,33 @@ mod tests {
     }
 
     #[test]
+    fn pages_of_every_awkward_size_come_back_whole_and_go_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let pages = Pages::open(folder.path(), 1 << 20).unwrap();
+        // Zeros and then noise, so that one of the large pages compresses to the size that sled spoils.
+        let mut noise = vec![0; 70_000];
+        rand::rngs::StdRng::seed_from_u64(1).fill(&mut noise[4000..]);
+        let sizes = [0, 19_999, 20_000, 20_001, 40_000].into_iter().chain(69_300..69_536);
+        let stored: Vec<_> = sizes.zip(0..).map(|(size, n)| ([1, n], &noise[..size])).collect();
+        stored.iter().for_each(|(name, page)| pages.put(name, page).unwrap());
+        pages.flush().unwrap();
+        pages.reopen().unwrap();
+
+        let mut listed = Vec::new();
+        let list = |page: &[u8]| {
+            listed.push(page.to_vec());
+            Ok(())
+        };
+        pages.each_named(1, list).unwrap();
+        assert!(listed.iter().eq(stored.iter().map(|(_, page)| page)));
+        for (name, page) in &stored {
+            assert!(pages.get(name).unwrap().unwrap() == page, "{} bytes", page.len());
+            pages.remove([name]).unwrap();
+        }
+        pages.each_named(1, |page| panic!("{} bytes are left", page.len())).unwrap();
+    }
+
+    #[test]
     fn a_scan_does_not_make_half_a_change_durable() {
         let folder = tempfile::tempdir().unwrap();
         let pages = Pages::open(folder.path(), 1 << 20).unwrap();
@@ -235,12 +322,14 @@ mod tests {
     }
 
     #[test]
-    fn written_pages_are_released_at_the_allowance() {
+    fn written_pages_are_released_by_a_reopen() {
         let folder = tempfile::tempdir().unwrap();
         let pages = Pages::open(folder.path(), 1 << 20).unwrap();
         let misses =
             || pages.with_open(|open| Ok(open.read(Tree::storage_stats).cache.cache_misses));
-        (0..9).for_each(|n| store(&pages, &[n], &vec![n; LEAST_ALLOWANCE_BYTES / 8]).unwrap());
+        (0..9).for_each(|n| store(&pages, &[n], &[n; 8000]).unwrap());
+        assert_eq!(pages.pinned_bytes(), 9 * 8000);
+        pages.reopen().unwrap();
         let before = misses().unwrap();
         assert_eq!(pages.get(&[4]).unwrap().unwrap()[0], 4);
         assert_eq!(misses().unwrap(), before + 1);

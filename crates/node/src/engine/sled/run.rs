@@ -11,12 +11,11 @@ use linkraft_wire::codec;
 use serde::{Deserialize, Serialize};
 
 use super::filter::{Filter, KeyHash};
-use super::pages::{Page, Pages};
+use super::pages::{PAGE_BYTES, Page, Pages};
+use super::volumes::{Ledger, Volumes};
 use crate::engine::Write;
 use crate::halt::damage;
 
-/// A read decodes one page, and sled keeps a few hundred bytes in memory for each that it stores.
-const PAGE_BYTES: usize = 8000;
 const ENTRY_HEAD_BYTES: usize = 6;
 /// Then a run's number.
 const SUMMARY: u8 = 1;
@@ -27,6 +26,8 @@ const PAGE: u8 = 2;
 pub struct Run {
     /// That of its first page. A later run has a higher one.
     pub number: u64,
+    #[serde(skip)]
+    pub volume: usize,
     /// The first key of its partition.
     pub partition: Vec<u8>,
     pub entries: u64,
@@ -56,8 +57,13 @@ pub fn take_entry<'a>(page: &mut &'a [u8]) -> io::Result<Write<'a>> {
 }
 
 impl Run {
-    fn at(number: u64, partition: &[u8]) -> Self {
-        Self { number, partition: partition.into(), ..Self::default() }
+    fn at(ledger: &Ledger, partition: &[u8]) -> Self {
+        Self {
+            number: ledger.next_page,
+            volume: ledger.volume,
+            partition: partition.into(),
+            ..Self::default()
+        }
     }
 
     /// The number after its last page's.
@@ -65,11 +71,10 @@ impl Run {
         self.number + self.first_keys.len() as u64
     }
 
-    /// Oldest first.
-    pub fn load_all(pages: &Pages) -> io::Result<Vec<Self>> {
+    pub fn load_all(pages: &Pages, volume: usize) -> io::Result<Vec<Self>> {
         let mut runs = Vec::new();
         pages.each_named(SUMMARY, |summary| {
-            runs.push(codec::decode(summary)?);
+            runs.push(Self { volume, ..codec::decode(summary)? });
             Ok(())
         })?;
         Ok(runs)
@@ -83,19 +88,20 @@ impl Run {
         self.first_keys.partition_point(|first| first[..] <= *key).saturating_sub(1)
     }
 
-    pub fn page(&self, pages: &Pages, page: usize) -> io::Result<Page> {
-        pages
+    pub fn page(&self, volumes: &Volumes, page: usize) -> io::Result<Page> {
+        (volumes.get(self.volume)?)
             .get(&name(PAGE, self.number + page as u64))?
             .ok_or_else(|| damage("a stored page is missing"))
     }
 
     /// `Some(None)` where the run removes the key.
-    pub fn get(&self, pages: &Pages, key: &[u8]) -> io::Result<Option<Option<Vec<u8>>>> {
-        let page = self.page(pages, self.page_of(key))?;
+    pub fn get(&self, volumes: &Volumes, key: &[u8]) -> io::Result<Option<Option<Vec<u8>>>> {
+        let page = self.page(volumes, self.page_of(key))?;
         let mut rest = &page[..];
         while !rest.is_empty() {
             let (found, value) = take_entry(&mut rest)?;
-            if found == key {
+            // Neighbours share their first bytes, and seldom their last.
+            if found.last() == key.last() && found == key {
                 return Ok(Some(value.map(<[u8]>::to_vec)));
             }
         }
@@ -103,16 +109,16 @@ impl Run {
     }
 
     pub fn delete(&self, pages: &Pages) -> io::Result<()> {
-        pages.remove(&name(SUMMARY, self.number))?;
-        (self.number..self.end()).try_for_each(|page| pages.remove(&name(PAGE, page)))
+        pages.remove([name(SUMMARY, self.number)])?;
+        pages.remove((self.number..self.end()).map(|page| name(PAGE, page)))
     }
 }
 
 /// Makes entries that come in order into a partition's newest run. With no older run there, it
 /// cuts them into several partitions instead, of about `piece_bytes` each.
 pub struct Writer<'a> {
-    pages: &'a Pages,
-    next_page: &'a mut u64,
+    volumes: &'a Volumes,
+    ledger: &'a mut Ledger,
     older: &'a [Arc<Run>],
     piece_bytes: u64,
     finished: Vec<Run>,
@@ -124,15 +130,15 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(
-        pages: &'a Pages,
-        next_page: &'a mut u64,
+        volumes: &'a Volumes,
+        ledger: &'a mut Ledger,
         partition: &[u8],
         older: &'a [Arc<Run>],
         piece_bytes: u64,
     ) -> Self {
         let (run, (finished, last_key, hashes, page)) =
-            (Run::at(*next_page, partition), Default::default());
-        Self { pages, next_page, older, piece_bytes, finished, run, last_key, hashes, page }
+            (Run::at(ledger, partition), Default::default());
+        Self { volumes, ledger, older, piece_bytes, finished, run, last_key, hashes, page }
     }
 
     pub fn add(&mut self, (key, value): Write<'_>) -> io::Result<()> {
@@ -164,7 +170,7 @@ impl<'a> Writer<'a> {
 
     fn end_page(&mut self) -> io::Result<()> {
         if !self.page.is_empty() {
-            self.pages.put(&name(PAGE, self.run.end() - 1), &self.page)?;
+            self.volumes.get(self.run.volume)?.put(&name(PAGE, self.run.end() - 1), &self.page)?;
             self.page.clear();
         }
         Ok(())
@@ -173,12 +179,12 @@ impl<'a> Writer<'a> {
     fn end_run(&mut self, next_partition: &[u8]) -> io::Result<()> {
         self.end_page()?;
         if self.run.entries > 0 {
-            *self.next_page = self.run.end();
-            let mut run =
-                std::mem::replace(&mut self.run, Run::at(*self.next_page, next_partition));
+            self.ledger.next_page = self.run.end();
+            let mut run = std::mem::replace(&mut self.run, Run::at(self.ledger, next_partition));
             (run.last_key, run.filter) = (self.last_key[..].into(), Filter::of(&self.hashes));
             self.hashes.clear();
-            self.pages.put(&name(SUMMARY, run.number), &codec::encode(&run))?;
+            self.volumes.get(run.volume)?.put(&name(SUMMARY, run.number), &codec::encode(&run))?;
+            self.ledger.list(&run);
             self.finished.push(run);
         }
         Ok(())

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use super::pages::{Page, Pages};
+use super::pages::Page;
 use super::run::{Run, take_entry};
+use super::volumes::Volumes;
 use crate::engine::{Key, Write};
 use crate::halt::damage;
 
@@ -23,12 +24,12 @@ impl Cursor<'_> {
     /// Shows the entry to `visit` and moves on. The second result is false at the run's end.
     fn step(
         &mut self,
-        pages: &Pages,
+        volumes: &Volumes,
         visit: impl FnOnce(Write<'_>) -> io::Result<bool>,
     ) -> io::Result<(bool, bool)> {
         let page = match &self.page {
             Some(page) => page,
-            None => self.page.insert(self.run.page(pages, self.page_number)?),
+            None => self.page.insert(self.run.page(volumes, self.page_number)?),
         };
         let mut rest = &page[self.offset..];
         let wanted = visit(take_entry(&mut rest)?)?;
@@ -46,7 +47,7 @@ impl Cursor<'_> {
 /// Visits the newest entry of each key from `from` on, in order, for as long as `visit` wants.
 /// `runs` are oldest first. Says whether it reached their end.
 pub fn scan<'a>(
-    pages: &Pages,
+    volumes: &Volumes,
     runs: &'a [Arc<Run>],
     from: &[u8],
     mut visit: impl FnMut(Write<'_>) -> io::Result<bool>,
@@ -65,13 +66,13 @@ pub fn scan<'a>(
         let key = run.first_keys.get(page_number).ok_or_else(|| damage("a stored run is empty"))?;
         let mut cursor =
             Cursor { run, page_number, page: None, offset: 0, key: Key::from_slice(key) };
-        while cursor.key[..] < *from && cursor.step(pages, |_| Ok(true))?.1 {}
+        while cursor.key[..] < *from && cursor.step(volumes, |_| Ok(true))?.1 {}
         file(&mut cursors, Box::new(cursor));
     }
     let mut is_hidden = false;
     while let Some(mut cursor) = cursors.pop() {
         let hides_next = cursors.last().is_some_and(|next| next.key == cursor.key);
-        let (wanted, has_more) = cursor.step(pages, |entry| Ok(is_hidden || visit(entry)?))?;
+        let (wanted, has_more) = cursor.step(volumes, |entry| Ok(is_hidden || visit(entry)?))?;
         if !wanted {
             return Ok(false);
         } else if has_more {
