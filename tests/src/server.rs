@@ -24,7 +24,7 @@ const PRINTED_LOG_LINES: usize = 60;
 pub struct Server {
     pub name: String,
     pub binary: PathBuf,
-    /// A command that runs the binary, such as `prlimit --nofile=64`.
+    /// A command that runs the binary, such as `prlimit --nofile=1024`.
     pub wrapper: Vec<String>,
     pub data: PathBuf,
     pub listen: SocketAddr,

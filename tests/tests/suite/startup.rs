@@ -53,6 +53,14 @@ async fn a_busy_port_is_named() {
     server.start().await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn too_low_a_limit_on_open_files_is_refused_at_once() {
+    let mut server = Server::new(&lab().await);
+    server.wrapper = vec!["prlimit".into(), "--nofile=400".into()];
+    assert_names(&server.refuses_to_start().await, &["400 files", "1024", "ulimit"]);
+}
+
 #[tokio::test]
 async fn a_folder_in_use_is_refused_and_its_owner_goes_on() {
     let first = single().await;

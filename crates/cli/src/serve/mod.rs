@@ -24,6 +24,8 @@ use crate::Usage;
 pub const DEFAULT_DATA: &str = "linkraft-data";
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const DEFAULT_CACHE_MB: u32 = 512;
+/// A store comes to keep some 700 open as it grows, and would stop the node at a lower limit.
+const LEAST_FILE_LIMIT: u64 = 1024;
 const BACKLOG: u32 = 4096;
 /// A process with a quorum at hand is ready well within this; one without starts serving anyway.
 const READY_WAIT: Duration = Duration::from_secs(1);
@@ -93,6 +95,10 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     let file_limit =
         rlimit::increase_nofile_limit(1 << 16).context("cannot raise the limit on open files")?;
+    anyhow::ensure!(
+        file_limit >= LEAST_FILE_LIMIT,
+        "this process may open only {file_limit} files, and needs {LEAST_FILE_LIMIT} or more; raise `ulimit -Hn`, or LimitNOFILE under systemd"
+    );
     let (role, secrets, admin_key) =
         (args.role.unwrap_or_default(), args.secrets()?, args.admin_key()?);
     let tls = match args.tls_cert.zip(args.tls_key) {

@@ -14,7 +14,8 @@ use crate::{ADMIN_KEY, wait};
 const SLOW_CLIENTS: usize = 60;
 /// More than the kernel buffers between two loopback sockets.
 const BUFFERED_BYTES: usize = 32 << 20;
-const DESCRIPTORS: usize = 400;
+/// The lowest limit that a server starts with.
+const DESCRIPTORS: usize = 1024;
 
 fn post(path: &str, framing: &str) -> String {
     format!(
@@ -82,6 +83,7 @@ pub async fn misbehave(stage: &mut Stage<'_>) {
 
 /// The node's stores need descriptors too, so it makes checkpoints meanwhile.
 pub async fn use_up_descriptors(stage: &mut Stage<'_>) {
+    rlimit::increase_nofile_limit(u64::MAX).expect("this process can raise its own limit");
     let victim = stage.leader();
     stage.bed.kill(victim);
     stage.bed.cluster[victim].wrapper = vec!["prlimit".into(), format!("--nofile={DESCRIPTORS}")];
