@@ -59,7 +59,7 @@ fn merging_keeps_partitions_small_and_shallow_and_frees_what_is_removed() {
     assert!(runs(&sled).len() > 10);
     for partition in runs(&sled) {
         let bytes: u64 = partition.iter().map(|run| run.bytes).sum();
-        assert!(partition.len() <= 32, "{} runs", partition.len());
+        assert!(partition.len() <= 14, "{} runs", partition.len());
         assert!(bytes < 8 * sled.partition_bytes, "{bytes} bytes");
     }
     let pinned = |number| sled.volumes.get(number).unwrap().pinned_bytes();
