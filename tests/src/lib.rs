@@ -10,6 +10,7 @@
 mod cli;
 mod cluster;
 pub mod faults;
+pub mod fixtures;
 mod http;
 mod lab;
 pub mod links;
