@@ -109,6 +109,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    // The usual hook shows where the program was built.
+    std::panic::set_hook(Box::new(|panic| {
+        output::note(format_args!(
+            "linkraft: a bug: {}",
+            linkraft_supervisor::panics::describe(panic)
+        ));
+    }));
     let Cli { json, command } = Cli::parse();
     let Err(error) = run(command, &Output::new(json)) else { return ExitCode::SUCCESS };
     for line in format!("linkraft: {error:#}").lines() {

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
+use linkraft_storage::files::AtomicFile;
 
 /// Has `fill` write a file of mode 0600 under a temporary name, then syncs it and renames it to
 /// `path`. After an error, `path` is as it was and the temporary file is gone.
@@ -12,19 +13,9 @@ pub(crate) fn write<T>(
     fill: impl FnOnce(&mut File) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let failed = || format!("cannot write {}", path.display());
-    // Renaming would replace a device or a pipe, and fail on a folder only after all the work.
-    if path.exists() && !path.is_file() {
-        bail!("{}: it is not a regular file", failed());
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let folder = folder.unwrap_or(Path::new("."));
-    let mut names = tempfile::Builder::new();
-    let draft = names.prefix("linkraft-").suffix(".partial").tempfile_in(folder);
-    let mut draft = draft.with_context(failed)?;
-    let filled = fill(draft.as_file_mut())?;
-    draft.as_file().sync_all().with_context(failed)?;
-    draft.persist(path).map_err(|error| error.error).with_context(failed)?;
-    File::open(folder).and_then(|folder| folder.sync_all()).with_context(failed)?;
+    let mut draft = AtomicFile::create(path).with_context(failed)?;
+    let filled = fill(draft.file())?;
+    draft.commit().with_context(failed)?;
     Ok(filled)
 }
 
@@ -43,7 +34,7 @@ mod tests {
         write(&path, |file| Ok(file.write_all(b"first")?)).unwrap();
         let failed = write::<()>(&path, |file| {
             file.write_all(b"second")?;
-            bail!("interrupted")
+            anyhow::bail!("interrupted")
         });
         assert_eq!(failed.unwrap_err().to_string(), "interrupted");
         assert_eq!(fs::read(&path).unwrap(), b"first");

@@ -1,6 +1,5 @@
 //! A domain: the hosts that it answers for and its code policy.
 
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::alphabet::Alphabet;
@@ -19,8 +18,8 @@ pub const DEFAULT_ID: DomainId = 0;
 /// The name of the domain that answers for every host that is not listed.
 pub const DEFAULT_NAME: &str = "default";
 
-/// A stored domain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A domain's hosts and settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domain {
     pub id: DomainId,
     /// Its host, or [`DEFAULT_NAME`].

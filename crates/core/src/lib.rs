@@ -1,5 +1,5 @@
-//! What every part of Linkraft agrees on: links, codes, URL rules, limits, the shard map and the
-//! types of the HTTP API. Nothing here does I/O.
+//! What every part of Linkraft agrees on: the rules for codes, URLs, labels and domains, the
+//! limits, the shard map and the types of the HTTP API. Nothing here does I/O.
 
 pub mod alphabet;
 pub mod api;
@@ -8,8 +8,8 @@ pub mod code;
 pub mod destination;
 pub mod domain;
 mod host;
+pub mod labels;
 pub mod limits;
-pub mod link;
 pub mod plan;
 pub mod preset;
 pub mod problem;

@@ -46,6 +46,7 @@ causes! {
     SharedLink = 409, "shared_link", "The link was handed to more than one request";
     CodeSpaceFull = 409, "code_space_full", "The domain has no codes left";
     Conflict = 409, "conflict", "The change conflicts with what is stored";
+    NotUpgraded = 409, "not_upgraded", "Part of the cluster runs an older release";
     Deleted = 410, "deleted", "The link was deleted";
     StaleVersion = 412, "stale_version", "The link has changed";
     TooLarge = 413, "too_large", "The request is too large";

@@ -1,41 +1,33 @@
 //! A Linkraft node: the Raft groups of one process, with their log and state.
 //!
-//! A write goes one way. `answers` hands a command to a group's leader; openraft replicates it
-//! through `log`, which makes it durable; `machine` applies it to a table in `store`; and a
-//! checkpoint later moves the table's changes into the `engine`, after which the log is purged.
+//! A write goes one way. `control` hands a command to a group's leader; `raft` replicates it and
+//! makes it durable in the log; `state_machine` applies it to a table in the `store`; and a
+//! checkpoint, one of the `tasks`, later moves the table's changes into the engine.
 //!
-//! An error that every replica would get alike is an answer. One that is local, such as a failed
-//! disk, stops the process through `halt`.
+//! Each module uses only those below it in this list.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `startup` | Founding, joining, upgrading, starting, stopping and salvaging |
+//! | `tasks` | The background work of a running node |
+//! | `control` | The node's set of replicas, and its answers to calls |
+//! | `raft` | One replica: openraft, its log, its network and its snapshots |
+//! | `state_machine` | What each command does, and fixed views of the result |
+//! | `store` | Each replica's table of keys and values, and checkpoints |
+//! | `folder` | The data folder's lock, identity and small files |
+//! | `raft_types`, `fault_injection` | openraft's type parameters, and hooks for the fault harness |
 
-mod announce;
-mod answers;
-mod chores;
-mod config;
-mod engine;
-mod fault;
+mod control;
+mod fault_injection;
 mod folder;
-mod founding;
-mod halt;
-mod log;
-mod machine;
-mod membership;
-mod metrics;
-mod node;
-mod process;
 mod raft;
-mod reconciler;
-mod replica;
-mod salvage;
+mod raft_types;
+mod startup;
+mod state_machine;
 mod store;
+mod tasks;
 #[cfg(test)]
 mod tests;
-mod upkeep;
-mod vouching;
-mod watermark;
 
-pub use config::Config;
-pub use engine::EngineKind;
 pub use folder::{ADMIN_KEY_FILE, recover_admin_key};
-pub use founding::Founding;
-pub use process::Process;
-pub use salvage::salvage;
+pub use startup::{Config, Founding, Process, salvage};

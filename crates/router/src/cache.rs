@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use linkraft_core::limits;
-use linkraft_core::link::{Record, Rules};
 use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_schema::link::{Record, Rules};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::time::Instant;

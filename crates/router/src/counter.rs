@@ -8,13 +8,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use linkraft_cluster::{Cluster, unexpected};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
 use linkraft_core::problem::Problem;
 use linkraft_core::scatter::scatter;
 use linkraft_core::shard::{self, ShardId, ShardMap};
-use linkraft_wire::cluster::{Cluster, unexpected};
-use linkraft_wire::command::{MetaOp, Outcome};
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::outcome::Outcome;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -124,7 +125,7 @@ impl Counter {
                     && !std::mem::replace(&mut stock.is_prefetching, true)
                 {
                     let (counter, cluster) = (self.clone(), cluster.clone());
-                    tokio::spawn(async move {
+                    cluster.supervisor().clone().spawn("prefetch_counter", async move {
                         // If this fails, the request that runs out leases for itself and reports why.
                         let leased = counter.lease(&cluster, id, space).await;
                         tracing::debug!(?leased, "leased a counter range ahead of need");
@@ -164,7 +165,7 @@ impl Counter {
             .map_err(crate::issuer::no_code)?
         {
             Outcome::Range(range) => range,
-            other => return Err(unexpected(other)),
+            _ => return Err(unexpected()),
         };
         *leased_at = Some(Instant::now());
         let mut stock = self.stock.lock();

@@ -5,14 +5,15 @@
 //! request goes round again with another.
 
 use futures_util::future::join_all;
+use linkraft_cluster::unexpected;
 use linkraft_core::api::Link;
 use linkraft_core::code::Code;
 use linkraft_core::domain::Domain;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
-use linkraft_wire::cluster::unexpected;
-use linkraft_wire::command::{COMMAND_BYTES, Create, Naming, Op, Outcome, Stored};
+use linkraft_schema::command::{COMMAND_BYTES, Create, Naming, Op};
+use linkraft_schema::outcome::{Outcome, Stored};
 
 use crate::api::Caller;
 use crate::draft::{Draft, Plan};
@@ -158,7 +159,10 @@ impl Caller {
                 if !dated {
                     record.created_at = now;
                 }
-                return Next::Answer(Ok((true, Link::new(domain, &code, record, clicks))));
+                return Next::Answer(Ok((
+                    true,
+                    crate::convert::link_of(domain, &code, record, clicks),
+                )));
             }
             Outcome::Taken => {
                 if let Some(doublings) = round.checked_sub(FIRST_SKIPPING_ROUND) {
@@ -186,7 +190,8 @@ impl Caller {
                     Err(problem) => Err(problem),
                 }
             }
-            other => Err(unexpected(other)),
+            Outcome::Refused(rejection) => Err(rejection.about(&draft.create.key.code)),
+            _ => Err(unexpected()),
         };
         if draft.create.naming == Naming::Drawn {
             self.router.issuer.give_back(&self.sites, draft.create.key);
@@ -196,7 +201,7 @@ impl Caller {
             if record.is_purged() && !draft.create.record.is_purged() {
                 record.check_not_deleted()?;
             }
-            Ok((false, Link::new(domain, &code, record, clicks)))
+            Ok((false, crate::convert::link_of(domain, &code, record, clicks)))
         }))
     }
 

@@ -7,12 +7,14 @@ use linkraft_core::api::NewLink;
 use linkraft_core::code::{self, Code};
 use linkraft_core::destination::Destination;
 use linkraft_core::domain::DomainId;
+use linkraft_core::labels;
 use linkraft_core::limits;
-use linkraft_core::link::{self, Deletion, Record, Rules};
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::{self, LinkKey, Point, ShardId};
-use linkraft_wire::command::{Create, Dedupe, Naming, UrlHash};
+use linkraft_schema::command::{Create, Dedupe, Naming, UrlHash};
+use linkraft_schema::fingerprint::Form;
+use linkraft_schema::link::{Deletion, Record, Rules};
 
 use crate::api::Caller;
 use crate::issuer::hash_code;
@@ -70,12 +72,14 @@ fn record_of(request: &NewLink, caller: &Caller) -> Result<Record, Problem> {
         forward_query: request.forward_query.unwrap_or_default(),
     };
     Ok(Record {
-        title: link::check_title(request.title.as_deref())?,
-        tags: link::check_tags(request.tags.as_deref().unwrap_or_default())?,
+        title: labels::check_title(request.title.as_deref())?,
+        tags: labels::check_tags(request.tags.as_deref().unwrap_or_default())?,
         rules: rules.checked()?,
         visits: check_count("visits", request.visits)?,
         shared: request.shared.unwrap_or_default(),
         disabled: (request.disabled == Some(true)).then(|| caller.actor()),
+        #[cfg(feature = "next-format")]
+        note: request.note.clone(),
         ..bare
     })
 }
@@ -126,9 +130,9 @@ impl Draft {
             (point, dedupe) = (Some(url.point), Some(Dedupe { url, replacing: None }));
         }
         let clicks = check_count("clicks", request.clicks)?;
-        let retry =
-            caller.retry(idempotency_key, point, &(domain.id, &code, dedupes, &record, clicks))?;
-        // After the fingerprint, so that a retry may come with another key of the same name.
+        let retry = caller.retry(idempotency_key, point, || {
+            Form::create(domain.id, &code, dedupes, &record, clicks)
+        });
         record.created_by = caller.key.id;
 
         let shard = retry.map(|retry| retry.point).or(point).map(|point| sites.shard_of(point));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use linkraft_cluster::{Cluster, unexpected};
 use linkraft_core::code::{self, Code};
 use linkraft_core::destination::Destination;
 use linkraft_core::domain::{Domain, DomainId};
@@ -12,8 +13,8 @@ use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{self, LinkKey, ShardId};
 use linkraft_core::snowflake::Generator;
 use linkraft_core::time::Time;
-use linkraft_wire::cluster::{Cluster, unexpected};
-use linkraft_wire::command::{MetaOp, Outcome};
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::outcome::Outcome;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -179,7 +180,7 @@ impl Issuer {
             .map_err(no_code)?
         {
             Outcome::Machine(machine) => Ok(lease.insert((machine, asked_at)).0),
-            other => Err(unexpected(other)),
+            _ => Err(unexpected()),
         }
     }
 }

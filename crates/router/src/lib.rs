@@ -8,6 +8,7 @@ mod api;
 mod cache;
 mod clock;
 mod console;
+mod convert;
 mod counter;
 mod create;
 mod draft;

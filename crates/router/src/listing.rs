@@ -8,14 +8,14 @@ use std::collections::VecDeque;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::try_join_all;
+use linkraft_cluster::Cluster;
 use linkraft_core::limits;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::ShardId;
-use linkraft_wire::calls::{Filter, List, Position};
-use linkraft_wire::cluster::Cluster;
-use linkraft_wire::codec;
-use linkraft_wire::command::Stored;
-use linkraft_wire::directory::Group;
+use linkraft_rpc::calls::{Filter, List, Position};
+use linkraft_schema::codec;
+use linkraft_schema::directory::Group;
+use linkraft_schema::outcome::Stored;
 
 const PAGE_BYTES: usize = 8 << 20;
 

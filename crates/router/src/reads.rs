@@ -5,13 +5,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
-use linkraft_core::link::Record;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
-use linkraft_wire::calls::{Found, Lookup};
-use linkraft_wire::cluster::Cluster;
-use linkraft_wire::directory::{Group, node_of};
+use linkraft_rpc::calls::{Found, Lookup};
+use linkraft_schema::directory::{Group, node_of};
+use linkraft_schema::link::Record;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::writes::overloaded;
@@ -50,7 +50,9 @@ impl Reads {
         let start_lanes = |shard| {
             [Source::Leader, Source::Replica].map(|source| {
                 let (jobs, queue) = mpsc::channel(QUEUED_READS);
-                tokio::spawn(run_lane(cluster.clone(), shard, source, queue));
+                cluster
+                    .supervisor()
+                    .spawn("read_lane", run_lane(cluster.clone(), shard, source, queue));
                 jobs
             })
         };

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use ipnet::IpNet;
+use linkraft_cluster::{ChangeSink, Cluster};
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
-use linkraft_wire::cluster::{ChangeSink, Cluster};
-use linkraft_wire::directory::Directory;
+use linkraft_schema::directory::Directory;
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -90,7 +90,7 @@ impl Router {
             }
         });
         cluster.attach_router(router.clone());
-        tokio::spawn(router.clone().watch_usage());
+        cluster.supervisor().spawn("code_space_usage", router.clone().watch_usage());
         router
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use linkraft_core::domain::{self, DEFAULT_ID, DEFAULT_NAME, Domain, DomainId};
 use linkraft_core::shard::{Point, ShardId};
-use linkraft_wire::directory::{ApiKey, Directory, KeyHash};
+use linkraft_schema::directory::{ApiKey, Directory, KeyHash};
 
 pub struct Sites {
     pub directory: Arc<Directory>,

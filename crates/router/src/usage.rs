@@ -11,9 +11,9 @@ use linkraft_core::preset::Strategy;
 use linkraft_core::problem::Problem;
 use linkraft_core::snowflake;
 use linkraft_core::time::Time;
-use linkraft_wire::calls::Census;
-use linkraft_wire::directory::Group;
-use linkraft_wire::saved::Counters;
+use linkraft_rpc::calls::Census;
+use linkraft_schema::directory::Group;
+use linkraft_schema::state::Counters;
 
 use crate::router::Router;
 

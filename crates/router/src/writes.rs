@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use linkraft_cluster::{Cluster, Session};
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
 use linkraft_core::time::Time;
-use linkraft_wire::cluster::{Cluster, Session};
-use linkraft_wire::command::{COMMAND_BYTES, Op, Outcome};
-use linkraft_wire::directory::Group;
+use linkraft_schema::command::{COMMAND_BYTES, Op};
+use linkraft_schema::directory::Group;
+use linkraft_schema::outcome::Outcome;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -37,6 +38,7 @@ struct Job {
 }
 
 pub struct Writes {
+    cluster: Arc<Cluster>,
     lanes: Vec<mpsc::Sender<Job>>,
     room: Semaphore,
 }
@@ -50,16 +52,20 @@ impl Writes {
     pub fn start(cluster: &Arc<Cluster>, cache: &Arc<Cache>) -> Self {
         let start_lane = |shard| {
             let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-            tokio::spawn(run_lane(cluster.clone(), cache.clone(), shard, queue));
+            cluster
+                .supervisor()
+                .spawn("write_lane", run_lane(cluster.clone(), cache.clone(), shard, queue));
             jobs
         };
         Self {
+            cluster: cluster.clone(),
             lanes: (0..cluster.directory().shards.count()).map(start_lane).collect(),
             room: Semaphore::new(QUEUED_BYTES),
         }
     }
 
-    /// Has operations applied together, in order. They should weigh about [`COMMAND_BYTES`] at most.
+    /// Has operations applied together, in order. They should weigh about [`COMMAND_BYTES`] at most,
+    /// and each must have passed [`Cluster::require`].
     pub async fn write(&self, shard: ShardId, ops: Vec<Op>) -> Result<Written, Problem> {
         let weight: usize = ops.iter().map(Op::weight).sum();
         let _room = self.room.try_acquire_many(weight as u32).map_err(|_| overloaded())?;
@@ -74,10 +80,9 @@ impl Writes {
 
     /// A refusal is an error.
     pub async fn write_one(&self, shard: ShardId, op: Op) -> Result<Outcome, Problem> {
-        match self.write(shard, vec![op]).await?.outcomes.pop().unwrap_or(Outcome::Done) {
-            Outcome::Refused(problem) => Err(*problem),
-            outcome => Ok(outcome),
-        }
+        self.cluster.require(op.needs()).await?;
+        let Written { ops, outcomes, .. } = self.write(shard, vec![op]).await?;
+        ops[0].sole_outcome(outcomes)
     }
 }
 
@@ -119,7 +124,7 @@ async fn run_lane(
             continue;
         }
         let mut prepared =
-            session.prepare(&jobs.iter().flat_map(|job| &job.ops).collect::<Vec<_>>());
+            session.prepare(&cluster, &jobs.iter().flat_map(|job| &job.ops).collect::<Vec<_>>());
         match cluster.submit(Group::of(shard), &mut prepared).await {
             Err(problem) => jobs.drain(..).for_each(|job| job.finish(Err(problem.clone()))),
             Ok(applied) => {

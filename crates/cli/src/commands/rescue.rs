@@ -1,7 +1,8 @@
 //! `linkraft key recover` and `linkraft salvage`, which work on a node's data folder.
 
-use std::io::{BufWriter, Write};
 use std::path::Path;
+
+use linkraft_supervisor::Supervisor;
 
 use crate::{output, private_file};
 
@@ -16,12 +17,16 @@ pub fn recover_key(data: &Path) -> anyhow::Result<()> {
 }
 
 pub fn salvage(data: &Path, file: &Path) -> anyhow::Result<()> {
+    let supervisor = Supervisor::default();
+    supervisor.fail_on_panic(linkraft_storage::classify_panic);
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let manifest = private_file::write(file, |file| {
-        let mut out = BufWriter::new(file);
-        let manifest = linkraft_node::salvage(data, &mut out).map_err(anyhow::Error::msg)?;
-        out.flush()?;
-        Ok(manifest)
-    })?;
+        let salvage = linkraft_node::salvage(data, file.try_clone()?, &supervisor);
+        runtime.block_on(salvage).map_err(anyhow::Error::msg)
+    });
+    // After a failure, the thread that was reading may never end.
+    runtime.shutdown_background();
+    let manifest = manifest?;
     output::note(format_args!(
         "Wrote {} to {}. It lacks the writes that had not reached this node.",
         output::counted(manifest.links, "link"),

@@ -4,7 +4,8 @@ use linkraft_client::{NewLink, Problem, Time};
 use linkraft_core::code;
 use linkraft_core::destination::Destination;
 use linkraft_core::domain::Domain;
-use linkraft_core::link::{self, Rules};
+use linkraft_core::labels;
+use linkraft_schema::link::Rules;
 
 use super::columns::{Cell, Field, Row};
 use super::routes::{Name, Routes};
@@ -122,7 +123,7 @@ fn guard(row: &Row) -> Result<Option<Guard>, String> {
 fn rules(link: &NewLink) -> Result<Rules, Problem> {
     let NewLink { starts_at, expires_at, max_visits, redirect_status, .. } = *link;
     let forward_query = link.forward_query == Some(true);
-    Rules { starts_at, expires_at, max_visits, redirect_status, forward_query }.checked()
+    Ok(Rules { starts_at, expires_at, max_visits, redirect_status, forward_query }.checked()?)
 }
 
 /// Makes a second run find the link that the first one made.
@@ -146,8 +147,8 @@ impl Wanted<'_> {
             let destination = Destination::parse(&self.link.url, self.domain)?;
             code.map_or(Ok(()), |code| destination.check_not_loop(&code))?;
         }
-        link::check_title(self.link.title.as_deref())?;
-        link::check_tags(self.link.tags.as_deref().unwrap_or_default())?;
+        labels::check_title(self.link.title.as_deref())?;
+        labels::check_tags(self.link.tags.as_deref().unwrap_or_default())?;
         rules(&self.link).map(drop)
     }
 }

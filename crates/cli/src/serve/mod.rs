@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use linkraft_node::{Founding, Process};
 use linkraft_router::{Entrance, Router, Server, Tls};
+use linkraft_supervisor::{Fatal, Supervisor};
 use prometheus_client::registry::Registry;
 pub use settings::Args;
 use settings::{LogFormat, Role};
@@ -46,7 +47,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .enable_all()
         .max_blocking_threads(64)
         .build()?;
-    let ended = runtime.block_on(serve(args));
+    let supervisor = Supervisor::default();
+    supervisor.fail_on_panic(linkraft_storage::classify_panic);
+    let ended = runtime.block_on(serve(args, &supervisor));
+    supervisor.stop();
     // Everything acknowledged is in the log, and the stores must not flush on their way out after
     // a failure. So nothing is unwound.
     std::mem::forget(runtime);
@@ -88,7 +92,7 @@ async fn listen(flag: &str, address: &str) -> anyhow::Result<(TcpListener, Socke
     Ok((listener, bound))
 }
 
-async fn serve(args: Args) -> anyhow::Result<()> {
+async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut asked_to_stop =
@@ -99,8 +103,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         file_limit >= LEAST_FILE_LIMIT,
         "this process may open only {file_limit} files, and needs {LEAST_FILE_LIMIT} or more; raise `ulimit -Hn`, or LimitNOFILE under systemd"
     );
-    let (role, secrets, admin_key) =
-        (args.role.unwrap_or_default(), args.secrets()?, args.admin_key()?);
+    let (role, credentials, admin_key) =
+        (args.role.unwrap_or_default(), args.credentials()?, args.admin_key()?);
     let tls = match args.tls_cert.zip(args.tls_key) {
         Some((chain, key)) => Some(Tls::load(chain, key).await.map_err(anyhow::Error::msg)?),
         None => None,
@@ -132,7 +136,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         zone: args.zone,
         peers: args.peers.unwrap_or_default(),
         join: args.join.unwrap_or_default(),
-        secrets,
+        credentials,
         public_url: args.public_url,
         listen_url: listen_url.filter(|_| !address.ip().is_unspecified()),
         founding: Founding {
@@ -143,12 +147,18 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         },
     };
     let entrance = Arc::new(Entrance::default());
-    let server = Server { entrance: entrance.clone(), listener, tls, file_limit };
+    let server = Server {
+        entrance: entrance.clone(),
+        listener,
+        tls,
+        file_limit,
+        supervisor: supervisor.clone(),
+    };
     // Spawned, so that connections are accepted on a worker and start on its own queue.
     let (stopped, has_stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(server.run(async { has_stopped.await.unwrap_or(()) }));
-    let mut process = tokio::select! {
-        started = Process::start(config, peer_listener) => started.map_err(anyhow::Error::msg)?,
+    let process = tokio::select! {
+        started = Process::start(config, peer_listener, supervisor) => started.map_err(anyhow::Error::msg)?,
         () = asked_to_stop() => return Ok(()),
     };
 
@@ -177,12 +187,9 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let serve_and_finish = async {
         stop.await;
         drop(stopped);
-        serving.await?;
+        serving.await.map_err(Fatal::bug)?;
         router.finish().await;
-        process.finish().await.map_err(anyhow::Error::msg)
+        process.finish().await
     };
-    tokio::select! {
-        finished = serve_and_finish => finished,
-        message = process.failed() => Err(anyhow!(message)),
-    }
+    supervisor.unless_failed(serve_and_finish).await.map_err(|fatal| anyhow!(fatal.explain(&data)))
 }

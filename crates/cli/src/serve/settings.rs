@@ -9,7 +9,8 @@ use clap::ValueEnum;
 use ipnet::IpNet;
 use linkraft_core::limits;
 use linkraft_core::preset::Preset;
-use linkraft_node::EngineKind;
+use linkraft_rpc::Credentials;
+use linkraft_storage::EngineKind;
 use serde::Deserialize;
 
 use crate::Usage;
@@ -107,7 +108,7 @@ pub struct Args {
     /// Copies of each shard, read at founding [default: 3]
     #[arg(long, value_name = "N", env = "LINKRAFT_REPLICAS")]
     pub replicas: Option<u8>,
-    /// sled or fjall, for a new folder [default: sled]
+    /// fjall or sled, for a folder that is new or from 0.1.0 [default: fjall]
     #[arg(long, env = "LINKRAFT_ENGINE")]
     pub engine: Option<EngineKind>,
     /// The process's whole cache budget, in MiB [default: 512]
@@ -227,10 +228,9 @@ impl Args {
             .map_or(Ok(()), |(_, rule)| Err(usage(rule)))
     }
 
-    pub fn secrets(&self) -> anyhow::Result<linkraft_wire::transport::Secrets> {
-        use linkraft_wire::transport::Secrets;
+    pub fn credentials(&self) -> anyhow::Result<Credentials> {
         if self.peer_listen.is_none() && self.role != Some(Role::Router) {
-            return Ok(Secrets::none());
+            return Ok(Credentials::none());
         }
         let Some(current) = secret("LINKRAFT_CLUSTER_SECRET", self.cluster_secret_file.as_deref())?
         else {
@@ -239,7 +239,7 @@ impl Args {
             ));
         };
         let old = secret("LINKRAFT_CLUSTER_SECRET_OLD", self.cluster_secret_old_file.as_deref())?;
-        Secrets::new(&current, old.as_deref())
+        Credentials::new(&current, old.as_deref())
             .map_err(|why| usage(format!("LINKRAFT_CLUSTER_SECRET: {why}")))
     }
 

@@ -10,6 +10,11 @@ use crate::time::Time;
 /// A member's number. It is never used again.
 pub type NodeId = u32;
 
+/// The version of a server that reports none.
+fn first_version() -> u8 {
+    1
+}
+
 /// The cluster as one router sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -21,6 +26,10 @@ pub struct ClusterStatus {
     pub restoring: bool,
     /// How many replicas each group should have, given enough nodes.
     pub replicas: u8,
+    /// Decides which operations and stored fields may be used. It rises by itself once every node
+    /// and router supports a higher one.
+    #[serde(default = "first_version")]
+    pub cluster_version: u8,
     pub nodes: Vec<NodeStatus>,
     pub shards: Vec<ShardStatus>,
     /// The group that holds members, domains and keys.
@@ -44,6 +53,9 @@ pub struct NodeStatus {
     pub replicas: u32,
     /// How many shards it leads.
     pub leaders: u32,
+    /// The highest cluster version that its release supports, as it last announced.
+    #[serde(default = "first_version")]
+    pub supports_version: u8,
     /// Its release, engine and data folder's size, while it is up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

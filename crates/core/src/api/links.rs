@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{KeyId, is_false, present_whole, whole};
-use crate::domain::Domain;
-use crate::link::Record;
 use crate::problem::Problem;
 use crate::time::Time;
 
@@ -54,35 +52,9 @@ pub struct Link {
     pub deleted_at: Option<Time>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub purged: bool,
-}
-
-impl Link {
-    pub fn new(domain: &Domain, code: &str, record: Record, clicks: u64) -> Self {
-        Self {
-            code: code.into(),
-            domain: domain.name.clone(),
-            short_url: domain.short_url(code),
-            purged: record.is_purged(),
-            url: record.url,
-            created_at: record.created_at,
-            created_by: record.created_by,
-            updated_at: record.updated_at.unwrap_or(record.created_at),
-            version: record.version,
-            clicks,
-            title: record.title,
-            tags: record.tags,
-            starts_at: record.rules.starts_at,
-            expires_at: record.rules.expires_at,
-            max_visits: record.rules.max_visits,
-            visits: (record.rules.max_visits.is_some() || record.visits > 0)
-                .then_some(record.visits),
-            redirect_status: record.rules.redirect_status,
-            forward_query: record.rules.forward_query,
-            disabled: record.disabled.is_some(),
-            shared: record.shared,
-            deleted_at: record.deleted.map(|deletion| deletion.at),
-        }
-    }
+    #[cfg(feature = "next-format")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 /// A request for a link. Only `url` is needed.
@@ -150,6 +122,9 @@ pub struct NewLink {
     /// For imports, with `deleted_at`: store nothing but the code. `url` is ignored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purged: Option<bool>,
+    #[cfg(feature = "next-format")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl NewLink {

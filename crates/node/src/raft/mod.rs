@@ -1,60 +1,27 @@
-//! Linkraft's side of openraft: its types, its settings, and the traits that it calls.
+//! One replica of one group: openraft, with its settings and the traits that it calls.
 
+mod log;
+mod membership;
 mod network;
+mod replica;
 mod snapshot;
 mod state_machine;
 
-use std::fmt;
 use std::time::Duration;
 
-use bytes::Bytes;
-use linkraft_wire::directory::Group;
+use linkraft_schema::directory::Group;
+pub use log::{GroupLog, Log};
 pub use network::{Message, Network};
-use openraft::type_config::alias;
-use openraft::{Config, EntryPayload, SnapshotPolicy};
-use serde::{Deserialize, Serialize};
-pub use snapshot::Incoming;
+use openraft::{Config, SnapshotPolicy};
+pub use replica::Replica;
 pub use state_machine::StateMachine;
 
-openraft::declare_raft_types!(
-    pub Types:
-        D = Payload,
-        R = Bytes,
-        Node = openraft::EmptyNode,
-);
+use crate::raft_types::Types;
 
 pub type Raft = openraft::Raft<Types, StateMachine>;
-pub type Entry = alias::EntryOf<Types>;
-pub type LogId = alias::LogIdOf<Types>;
-pub type Vote = alias::VoteOf<Types>;
-pub type Membership = alias::StoredMembershipOf<Types>;
 
 /// One timer drives every group's heartbeats, so that they share their writes to each peer.
 pub const TICK: Duration = Duration::from_millis(100);
-
-/// An encoded command. The router encodes it once, and only applying decodes it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Payload(pub Bytes);
-
-/// Shows only the size, so that no log line can hold a destination.
-impl fmt::Display for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes", self.0.len())
-    }
-}
-
-impl fmt::Debug for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-/// Roughly what an entry takes in memory.
-pub fn weight(entry: &Entry) -> usize {
-    let payload =
-        if let EntryPayload::Normal(payload) = &entry.payload { payload.0.len() } else { 0 };
-    size_of::<Entry>() + payload
-}
 
 pub fn config(group: Group) -> Config {
     Config {
@@ -73,7 +40,7 @@ pub fn config(group: Group) -> Config {
         backoff: Some("25ms 50ms 100ms ...200ms".into()),
         // Messages are bounded in bytes by the log reader.
         max_payload_entries: 1024,
-        // Checkpoints decide when the log is purged; see `upkeep`.
+        // Checkpoints decide when the log is purged; see `tasks::checkpoints`.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
         api_channel_size: Some(1024),

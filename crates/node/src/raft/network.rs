@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use linkraft_wire::cluster::Cluster;
-use linkraft_wire::directory::{Group, ReplicaId, node_of};
-use linkraft_wire::{calls, codec};
+use linkraft_cluster::Cluster;
+use linkraft_rpc::calls;
+use linkraft_schema::codec;
+use linkraft_schema::directory::{Group, ReplicaId, node_of};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -22,8 +23,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::snapshot::{self, Ending, Part};
 use super::state_machine::SnapshotData;
-use super::{Types, Vote};
-use crate::halt::Halt;
+use crate::fault_injection::crash_point;
+use crate::raft_types::{Types, Vote};
 
 /// Far longer than openraft suggests: a follower's fsync can outlast a heartbeat interval, and
 /// giving up on it only sends the same entries again.
@@ -33,6 +34,7 @@ const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(25);
 
 type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
 
+/// Sent by the place of the variant, so a new one goes last.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     Append(AppendEntriesRequest<Types>),
@@ -47,24 +49,23 @@ pub enum Message {
 pub struct Network {
     pub cluster: Arc<Cluster>,
     pub group: Group,
-    pub halt: Halt,
 }
 
-/// The way to one other replica.
-pub struct Line {
+/// Sends messages to one other replica.
+pub struct ReplicaClient {
     pub network: Network,
     pub to: ReplicaId,
 }
 
 impl RaftNetworkFactory<Types> for Network {
-    type Network = Line;
+    type Network = ReplicaClient;
 
-    async fn new_client(&mut self, to: ReplicaId, _: &EmptyNode) -> Line {
-        Line { network: self.clone(), to }
+    async fn new_client(&mut self, to: ReplicaId, _: &EmptyNode) -> ReplicaClient {
+        ReplicaClient { network: self.clone(), to }
     }
 }
 
-impl Line {
+impl ReplicaClient {
     pub async fn send<T: DeserializeOwned>(
         &self,
         message: Message,
@@ -73,15 +74,15 @@ impl Line {
         let call = calls::Raft {
             group: self.network.group,
             to: self.to,
-            message: codec::encode(&message),
+            message: codec::to_bytes(&message),
         };
         let answer = self.network.cluster.call_within(node_of(self.to), call, wait).await;
-        codec::decode(&answer.map_err(|error| Unreachable::new(&error))?)
+        codec::from_bytes(&answer.map_err(|error| Unreachable::new(&error))?)
             .map_err(|error| Unreachable::new(&error))
     }
 }
 
-impl RaftNetworkV2<Types> for Line {
+impl RaftNetworkV2<Types> for ReplicaClient {
     type SnapshotData = SnapshotData;
 
     async fn append_entries(
@@ -103,7 +104,7 @@ impl RaftNetworkV2<Types> for Line {
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let answers = stream::unfold(Some((self, requests.fuse(), option, true)), async |state| {
-            let (line, mut requests, option, is_first) = state?;
+            let (client, mut requests, option, is_first) = state?;
             let mut request = requests.next().await?;
             // After the first, a request without entries only passes on the commit index. The next
             // one does that too, and its answer covers both.
@@ -115,9 +116,10 @@ impl RaftNetworkV2<Types> for Line {
                 request = next;
             }
             let last = request.entries.last().map(|entry| entry.log_id).or(request.prev_log_id);
-            let answer = line.append_entries(request, option.clone()).await;
+            crash_point("raft-replicate");
+            let answer = client.append_entries(request, option.clone()).await;
             let goes_on = matches!(answer, Ok(Ok(held)) if held == last);
-            Some((answer, goes_on.then_some((line, requests, option, false))))
+            Some((answer, goes_on.then_some((client, requests, option, false))))
         });
         Box::pin(std::future::ready(Ok(answers.boxed())))
     }

@@ -3,13 +3,12 @@
 //! Parts are numbered and hashed. The receiver stages them under a fresh prefix and tells openraft
 //! only once the hash of the whole matches, so a broken transfer leaves the replica as it was.
 
-use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use linkraft_wire::calls::Refusal;
-use linkraft_wire::codec;
-use linkraft_wire::directory::node_of;
+use linkraft_rpc::calls::Refusal;
+use linkraft_schema::codec;
+use linkraft_schema::directory::node_of;
 use openraft::Snapshot;
 use openraft::errors::Unreachable;
 use openraft::raft::SnapshotResponse;
@@ -18,12 +17,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::network::{Line, Message};
+use super::Replica;
+use super::network::{Message, ReplicaClient};
 use super::state_machine::{SnapshotData, meta_of};
-use super::{Types, Vote};
-use crate::fault;
-use crate::replica::Replica;
-use crate::store::{Pairs, Staged, VIEW_LOST, View};
+use crate::fault_injection;
+use crate::raft_types::{Types, Vote};
+use crate::state_machine::{VIEW_LOST, View};
+use crate::store::{Pairs, Staged};
 
 /// Leaves disk and network for requests while a shard is copied.
 const BYTES_PER_SECOND: f64 = 48e6;
@@ -48,48 +48,53 @@ pub struct Ending {
 }
 
 pub async fn send(
-    line: &Line,
+    client: &ReplicaClient,
     vote: Vote,
     mut view: Box<View>,
 ) -> Result<SnapshotResponse<Types>, Unreachable<Types>> {
     let (transfer, meta) = (rand::random(), meta_of(&view.header));
     let (mut hasher, mut pairs) = (blake3::Hasher::new(), Pairs::new());
     for number in 0.. {
-        let (started, encoded) = (Instant::now(), codec::encode(&pairs));
+        let (started, encoded) = (Instant::now(), codec::to_bytes(&pairs));
         let due = started + Duration::from_secs_f64(encoded.len() as f64 / BYTES_PER_SECOND);
         hasher.update(&encoded);
-        line.send::<()>(Message::SnapshotPart(Part { transfer, number, pairs: encoded }), WAIT)
+        client
+            .send::<()>(Message::SnapshotPart(Part { transfer, number, pairs: encoded }), WAIT)
             .await?;
         if number == 0 {
             tracing::info!(
                 "sending a snapshot of {} to node {}",
-                line.network.group,
-                node_of(line.to)
+                client.network.group,
+                node_of(client.to)
             );
         } else {
-            fault::crash_point("snapshot-send");
+            fault_injection::crash_point("snapshot-send");
         }
-        let read = line.network.halt.on_disk(move || Ok((view.next_pairs()?, view))).await;
-        let read = read.and_then(|(pairs, view)| {
-            Ok((pairs.ok_or_else(|| io::Error::other(VIEW_LOST))?, view))
-        });
-        (pairs, view) = read.map_err(|error| Unreachable::new(&error))?;
+        let read = client
+            .network
+            .cluster
+            .supervisor()
+            .on_disk(move || Ok((view.next_pairs()?, view)))
+            .await;
+        let (next, rest) = read.map_err(|fatal| Unreachable::new(&fatal))?;
+        (pairs, view) = (next.ok_or_else(|| Unreachable::new(&Refusal::failed(VIEW_LOST)))?, rest);
         if pairs.is_empty() {
             break;
         }
         tokio::time::sleep_until(due).await;
     }
     drop(view);
-    line.send(
-        Message::SnapshotEnding(Ending {
-            transfer,
-            checksum: hasher.finalize().into(),
-            vote,
-            meta,
-        }),
-        WAIT,
-    )
-    .await
+    client
+        .send(
+            Message::SnapshotEnding(Ending {
+                transfer,
+                checksum: hasher.finalize().into(),
+                vote,
+                meta,
+            }),
+            WAIT,
+        )
+        .await
 }
 
 /// The transfer that a replica is receiving. A new one replaces it.
@@ -110,7 +115,7 @@ fn out_of_step() -> Refusal {
 
 impl Incoming {
     pub async fn take_part(&self, replica: &Replica, part: Part) -> Result<(), Refusal> {
-        let pairs: Pairs = codec::decode(&part.pairs).map_err(Refusal::failed)?;
+        let pairs: Pairs = codec::from_bytes(&part.pairs).map_err(Refusal::failed)?;
         let mut transfer = if part.number == 0 {
             self.0.lock().take();
             let staged = Staged::new(replica.state.store());

@@ -8,14 +8,15 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 
-use super::{LogId, Membership, Types};
-use crate::halt::Halt;
-use crate::store::{Header, Staged, State, View};
+use crate::raft_types::{LogId, Membership, Types};
+use crate::state_machine::{State, View};
+use crate::store::{Header, Staged};
+use linkraft_supervisor::Supervisor;
 
 #[derive(Clone)]
 pub struct StateMachine {
     pub state: Arc<State>,
-    pub halt: Halt,
+    pub supervisor: Supervisor,
 }
 
 /// A snapshot is never a file: it is read out of one table and written into another.
@@ -32,7 +33,7 @@ impl StateMachine {
     /// A view of the state as it is now, with its own index.
     async fn snapshot(&self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
         let state = self.state.clone();
-        let view = self.halt.on_disk(move || state.view()).await?;
+        let view = self.supervisor.on_disk(move || state.view()).await?;
         Ok(Snapshot {
             meta: meta_of(&view.header),
             snapshot: SnapshotData::Outgoing(Box::new(view)),
@@ -63,8 +64,11 @@ impl RaftStateMachine<Types> for StateMachine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
-        let answers =
-            self.state.apply_in_turn(entries).await.inspect_err(|error| self.halt.fail(error))?;
+        let answers = self
+            .state
+            .apply_in_turn(entries)
+            .await
+            .inspect_err(|error| self.supervisor.fail(error.clone()))?;
         for (responder, answer) in responders.into_iter().zip(answers) {
             if let Some(responder) = responder {
                 responder.send(answer);
@@ -90,7 +94,7 @@ impl RaftStateMachine<Types> for StateMachine {
             };
             state.install(staged, meta.last_log_id, meta.last_membership)
         };
-        self.halt.on_disk(install).await
+        Ok(self.supervisor.on_disk(install).await?)
     }
 
     async fn get_current_snapshot(

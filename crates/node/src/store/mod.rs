@@ -5,39 +5,66 @@
 //! written under a fresh prefix with its header last; at start-up a prefix without a header is
 //! garbage, and of two with the same replica the higher one counts.
 
+pub mod keys;
 mod overlay;
 mod pace;
-mod state;
+mod staged;
 mod table;
 mod threads;
-mod view;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use linkraft_wire::codec;
-use linkraft_wire::directory::ReplicaId;
+use linkraft_schema::codec;
+use linkraft_schema::directory::ReplicaId;
+use linkraft_supervisor::{Fatal, Result};
+use overlay::Overlay;
 use pace::Pace;
 use parking_lot::Mutex;
-pub use state::{Header, State};
-pub use table::{Read, Table};
+use serde::{Deserialize, Serialize};
+pub use staged::{Pairs, Staged};
+pub use table::{Earlier, Read, Table, Undo};
 use threads::Threads;
 use tokio::sync::watch;
-pub use view::{Pairs, Staged, VIEW_LOST, View};
 
-use crate::engine::{Batch, Engine, EngineKind, Key, Prefix, prefixed};
-use crate::fault;
-use crate::halt::damage;
-use crate::machine::keys;
-use crate::watermark::Watermark;
+use crate::fault_injection;
+use crate::raft_types::{LogId, Membership};
+use linkraft_schema::versioned;
+use linkraft_storage::{Batch, Engine, EngineKind, Key, Prefix, prefixed};
+use linkraft_storage::{SyncCount, Watermark};
 
 /// The last prefix holds nothing but the count of commits.
 const OWN_PREFIX: Prefix = Prefix::MAX;
 const SWEEP_KEYS: usize = 50_000;
+
+/// Where in the log a table stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Header {
+    pub replica: ReplicaId,
+    pub applied: Option<LogId>,
+    pub membership: Membership,
+}
+
+versioned!(Header, "a replica's header", version 1);
+
+/// Whatever writes to a table, as a checkpoint sees it.
+pub trait TableOwner: Send + Sync {
+    /// Hands over the writes since the last checkpoint, if there are any.
+    fn freeze(&self) -> Result<Option<Frozen>>;
+
+    /// Called once those writes are durable.
+    fn thaw(&self, frozen: &Frozen);
+}
+
+/// One table's part of a checkpoint.
+pub struct Frozen {
+    pub prefix: Prefix,
+    pub writes: Arc<Overlay>,
+    pub applied: Option<LogId>,
+}
 
 pub struct Store {
     /// Groups share a few, so that under load a thread finds its next job waiting: waking one for
@@ -52,9 +79,9 @@ pub struct Store {
     commits: Mutex<(u64, Watermark)>,
     /// Held for the length of a checkpoint or a sweep. It has the prefixes to delete, and how far
     /// each has got.
-    upkeep: Mutex<VecDeque<(Prefix, Key)>>,
+    garbage: Mutex<VecDeque<(Prefix, Key)>>,
     discarded: watch::Sender<Vec<Prefix>>,
-    states: Mutex<Vec<Weak<State>>>,
+    owners: Mutex<Vec<Weak<dyn TableOwner>>>,
     next_prefix: AtomicU32,
     /// The bytes written since the last checkpoint began.
     dirty: watch::Sender<usize>,
@@ -68,11 +95,11 @@ impl Store {
         path: &Path,
         kind: EngineKind,
         cache_bytes: usize,
-    ) -> io::Result<(Arc<Self>, BTreeMap<ReplicaId, Prefix>)> {
+    ) -> Result<(Arc<Self>, BTreeMap<ReplicaId, Prefix>)> {
         let engine = kind.open(path, cache_bytes / 4)?;
-        let commits = engine
+        let SyncCount(commits) = engine
             .get(&prefixed(OWN_PREFIX, &[0]))?
-            .map_or(Ok(0), |stored| codec::decode(&stored))?;
+            .map_or(Ok(SyncCount(0)), |stored| codec::decode(&stored))?;
         let watermark = Watermark::check(path, commits)?;
 
         let (mut replicas, mut discarded, mut next_prefix) = (BTreeMap::new(), Vec::new(), 0);
@@ -94,9 +121,9 @@ impl Store {
             pace: Pace::new(),
             engine,
             commits: Mutex::new((commits, watermark)),
-            upkeep: Mutex::default(),
+            garbage: Mutex::default(),
             discarded: watch::Sender::new(discarded),
-            states: Mutex::default(),
+            owners: Mutex::default(),
             next_prefix: AtomicU32::new(next_prefix),
             dirty: watch::Sender::new(0),
             checkpoint_bytes: cache_bytes / 16,
@@ -106,14 +133,23 @@ impl Store {
         Ok((Arc::new(store), replicas))
     }
 
-    fn new_prefix(&self) -> Prefix {
+    pub fn table(&self, prefix: Prefix) -> Table {
+        Table::new(self.engine.clone(), prefix)
+    }
+
+    /// Includes the owner's table in every checkpoint, for as long as the owner lives.
+    pub fn register(&self, owner: Weak<dyn TableOwner>) {
+        self.owners.lock().push(owner);
+    }
+
+    pub fn new_prefix(&self) -> Prefix {
         self.next_prefix.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn commit(&self, batches: Vec<Batch<'_>>) -> io::Result<()> {
+    fn commit(&self, batches: Vec<Batch<'_>>) -> Result<()> {
         let mut commits = self.commits.lock();
         commits.0 += 1;
-        let count = codec::encode(&commits.0);
+        let count = codec::encode(&SyncCount(commits.0));
         let mut batches = batches;
         batches.push((OWN_PREFIX, vec![(&[0], Some(&count))]));
         batches.sort_unstable_by_key(|&(prefix, _)| prefix);
@@ -122,34 +158,34 @@ impl Store {
     }
 
     /// [`Self::checkpoint`] for async callers. It hurries one that is under way.
-    pub async fn checkpoint_in_turn(self: &Arc<Self>, leisure: Duration) -> io::Result<()> {
+    pub async fn checkpoint_in_turn(self: &Arc<Self>, slack: Duration) -> Result<()> {
         let store = self.clone();
         self.pace.allow(Duration::ZERO);
-        self.checkpointer.run(0, move || store.checkpoint(leisure)).await
+        self.checkpointer.run(0, move || store.checkpoint(slack)).await
     }
 
     /// Makes everything that has been applied durable. Applying goes on meanwhile. It goes slowly for
-    /// the length of `leisure`, or until half of the next checkpoint has gathered.
-    pub fn checkpoint(&self, leisure: Duration) -> io::Result<()> {
-        let _alone = self.upkeep.lock();
+    /// the length of `slack`, or until half of the next checkpoint has gathered.
+    pub fn checkpoint(&self, slack: Duration) -> Result<()> {
+        let _alone = self.garbage.lock();
         self.dirty.send_replace(0);
-        self.pace.allow(leisure);
-        let mut states = Vec::new();
-        self.states
+        self.pace.allow(slack);
+        let mut owners = Vec::new();
+        self.owners
             .lock()
-            .retain(|state| state.upgrade().map(|state| states.push(state)).is_some());
-        let frozen = states
+            .retain(|owner| owner.upgrade().map(|owner| owners.push(owner)).is_some());
+        let frozen = owners
             .iter()
-            .filter_map(|state| state.freeze().map(|frozen| Some((state, frozen?))).transpose());
-        let frozen: Vec<_> = frozen.collect::<io::Result<_>>()?;
+            .filter_map(|owner| owner.freeze().map(|frozen| Some((owner, frozen?))).transpose());
+        let frozen: Vec<_> = frozen.collect::<Result<_>>()?;
         if !frozen.is_empty() {
             self.commit(
                 frozen.iter().map(|(_, frozen)| (frozen.prefix, frozen.writes.sorted())).collect(),
             )?;
-            fault::crash_point("checkpoint");
+            fault_injection::crash_point("checkpoint");
         }
-        for (state, frozen) in &frozen {
-            state.thaw(frozen);
+        for (owner, frozen) in &frozen {
+            owner.thaw(frozen);
         }
         Ok(())
     }
@@ -160,14 +196,20 @@ impl Store {
         self.dirty.subscribe().wait_for(|&dirty| dirty >= bytes).await.ok();
     }
 
-    /// Holds back applying while checkpoints cannot keep up, which bounds memory.
-    async fn room(&self) {
+    /// Runs `apply` on one of the applying threads, the same one for the same `number`. It waits
+    /// while checkpoints cannot keep up, which bounds memory.
+    pub async fn apply_in_turn<T: Send + 'static>(
+        &self,
+        number: usize,
+        apply: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         if *self.dirty.borrow() >= 2 * self.checkpoint_bytes {
             self.dirty.subscribe().wait_for(|&dirty| dirty < 2 * self.checkpoint_bytes).await.ok();
         }
+        self.applier.run(number, apply).await
     }
 
-    fn add_dirty(&self, bytes: usize) {
+    pub fn add_dirty(&self, bytes: usize) {
         let is_half_full = self.dirty.send_if_modified(|dirty| {
             *dirty += bytes;
             *dirty >= self.checkpoint_bytes / 2
@@ -187,14 +229,14 @@ impl Store {
     }
 
     /// Deletes some of what was discarded, and says whether there is more.
-    pub fn sweep(&self) -> io::Result<bool> {
-        let mut garbage = self.upkeep.lock();
+    pub fn sweep(&self) -> Result<bool> {
+        let mut garbage = self.garbage.lock();
         garbage.extend(
             self.discarded.send_replace(Vec::new()).into_iter().map(|prefix| (prefix, Key::new())),
         );
         let Some((prefix, from)) = garbage.pop_front() else { return Ok(false) };
         let mut removals = Vec::new();
-        Table::new(self.engine.clone(), prefix).scan(&from, keys::END, &mut |key, _| {
+        self.table(prefix).scan(&from, keys::END, &mut |key, _| {
             removals.push(Key::from_slice(key));
             Ok(removals.len() < SWEEP_KEYS)
         })?;
@@ -206,11 +248,11 @@ impl Store {
     }
 }
 
-fn first_prefix_from(engine: &dyn Engine, from: Prefix) -> io::Result<Option<Prefix>> {
+fn first_prefix_from(engine: &dyn Engine, from: Prefix) -> Result<Option<Prefix>> {
     let mut found = None;
     engine.scan(&from.to_be_bytes(), &OWN_PREFIX.to_be_bytes(), &mut |key, _| {
         found = Some(Prefix::from_be_bytes(
-            *key.first_chunk().ok_or_else(|| damage("a stored key is too short"))?,
+            *key.first_chunk().ok_or_else(|| Fatal::damage("a stored key is too short"))?,
         ));
         Ok(false)
     })?;

@@ -5,13 +5,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::io;
 use std::ops::Bound;
 
 use foldhash::HashMap;
+use linkraft_supervisor::Result;
 
-use crate::engine::{Key, Visit, Write};
-use crate::machine::keys::FIRST_INDEX;
+use super::keys::FIRST_INDEX;
+use linkraft_storage::{Key, Visit, Write};
 
 /// What a write takes in memory besides its value.
 const OVERHEAD_BYTES: usize = 80;
@@ -92,9 +92,9 @@ impl Overlay {
     pub fn scan_over(
         &self,
         (from, until): (&[u8], &[u8]),
-        below: impl FnOnce(Visit<'_>) -> io::Result<()>,
+        below: impl FnOnce(Visit<'_>) -> Result<()>,
         visit: Visit<'_>,
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         let hashed = (from < self.first_ordered).then_some(&self.hashed).into_iter().flatten();
         let mut hashed: BinaryHeap<_> = hashed
             .map(as_write)

@@ -12,21 +12,21 @@ const REST_SHARE: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_millis(100);
 
 pub struct Pace {
-    leisure_ends: Mutex<Instant>,
+    slack_ends: Mutex<Instant>,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        Self { leisure_ends: Mutex::new(Instant::now()) }
+        Self { slack_ends: Mutex::new(Instant::now()) }
     }
 
     /// Replaces what was allowed before, for a commit that is under way too.
-    pub fn allow(&self, leisure: Duration) {
-        *self.leisure_ends.lock() = Instant::now() + leisure;
+    pub fn allow(&self, slack: Duration) {
+        *self.slack_ends.lock() = Instant::now() + slack;
     }
 
     fn rest_after(&self, work: Duration) -> Duration {
-        let left = self.leisure_ends.lock().saturating_duration_since(Instant::now());
+        let left = self.slack_ends.lock().saturating_duration_since(Instant::now());
         (work * REST_SHARE).min(LONGEST_REST).min(left)
     }
 
@@ -48,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rests_end_with_the_leisure() {
+    fn rests_end_with_the_slack() {
         let (pace, work) = (Pace::new(), Duration::from_millis(10));
         assert_eq!(pace.rest_after(work), Duration::ZERO);
         pace.allow(Duration::from_secs(3600));

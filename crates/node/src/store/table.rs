@@ -2,32 +2,28 @@
 //!
 //! Writes reach the engine only at a checkpoint, sorted and in bulk. Until then the log holds them.
 
-use std::io;
 use std::sync::{Arc, Weak};
 
-use linkraft_wire::codec;
+use linkraft_schema::codec::{self, Versioned};
+use linkraft_supervisor::Result;
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::overlay::Overlay;
-use crate::engine::{Engine, Key, Prefix, Visit, prefixed};
+use linkraft_storage::{Engine, Key, Prefix, Visit, prefixed};
 
 /// A view that needs more old values than this is given up; its reader starts again.
 const UNDO_BYTES: usize = 128 << 20;
 
 /// Ordered keys and values.
 pub trait Read {
-    fn with_value<T>(
-        &self,
-        key: &[u8],
-        read: impl FnOnce(&[u8]) -> io::Result<T>,
-    ) -> io::Result<Option<T>>;
+    fn with_value<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> Result<T>)
+    -> Result<Option<T>>;
 
     /// Visits `from..until` in order.
-    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()>;
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()>;
 
-    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
+    fn get<T: Versioned>(&self, key: &[u8]) -> Result<Option<T>> {
         self.with_value(key, |value| Ok(codec::decode(value)?))
     }
 }
@@ -63,7 +59,7 @@ impl Table {
         self.recent.bytes()
     }
 
-    pub fn put(&mut self, key: Key, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    pub fn put(&mut self, key: Key, value: &(impl Versioned + Serialize)) -> Result<()> {
         thread_local!(static SCRATCH: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
         let encoded = SCRATCH.with_borrow_mut(|scratch| {
             scratch.clear();
@@ -73,11 +69,11 @@ impl Table {
         self.write(key, Some(encoded))
     }
 
-    pub fn remove(&mut self, key: Key) -> io::Result<()> {
+    pub fn remove(&mut self, key: Key) -> Result<()> {
         self.write(key, None)
     }
 
-    fn write(&mut self, key: Key, value: Option<Box<[u8]>>) -> io::Result<()> {
+    fn write(&mut self, key: Key, value: Option<Box<[u8]>>) -> Result<()> {
         self.views
             .retain(|view| view.upgrade().is_some_and(|undo| undo.lock().bytes() <= UNDO_BYTES));
         for undo in self.views.iter().filter_map(Weak::upgrade) {
@@ -118,15 +114,15 @@ impl Read for Table {
     fn with_value<T>(
         &self,
         key: &[u8],
-        read: impl FnOnce(&[u8]) -> io::Result<T>,
-    ) -> io::Result<Option<T>> {
+        read: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<Option<T>> {
         match self.recent.get(key).or_else(|| self.frozen.get(key)) {
             Some(written) => written.map(read).transpose(),
             None => self.engine.get(&prefixed(self.prefix, key))?.as_deref().map(read).transpose(),
         }
     }
 
-    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()> {
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
         let stored = |visit: Visit<'_>| {
             let mut without_prefix =
                 |key: &[u8], value: &[u8]| visit(&key[size_of::<Prefix>()..], value);
@@ -151,15 +147,15 @@ impl Read for Earlier<'_> {
     fn with_value<T>(
         &self,
         key: &[u8],
-        read: impl FnOnce(&[u8]) -> io::Result<T>,
-    ) -> io::Result<Option<T>> {
+        read: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<Option<T>> {
         match self.undo.get(key) {
             Some(old) => old.map(read).transpose(),
             None => self.table.with_value(key, read),
         }
     }
 
-    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> io::Result<()> {
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
         self.undo.scan_over((from, until), |visit| self.table.scan(from, until, visit), visit)
     }
 }

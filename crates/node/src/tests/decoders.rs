@@ -1,17 +1,19 @@
 //! Every decoder on arbitrary bytes, and on real records with bytes changed.
 
 use bytes::Bytes;
-use linkraft_wire::calls::{Lookup, Position, Request, Response};
-use linkraft_wire::clicks::{Agent, ClickBatch, Row, Tally};
-use linkraft_wire::directory::Directory;
-use linkraft_wire::saved::{RetryClaim, Saved, SavedDirectory};
-use linkraft_wire::transport::Addressee;
+use linkraft_rpc::Addressee;
+use linkraft_rpc::calls::{Lookup, Position, Request, Response};
+use linkraft_schema::backup::{Records, Saved, SavedDirectory};
+use linkraft_schema::clicks::{Agent, ClickBatch, Row, Tally};
+use linkraft_schema::directory::Directory;
+use linkraft_schema::state::{RetryClaim, Totals};
 use openraft::raft::AppendEntriesRequest;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::raft::{Message, Vote};
+use crate::raft::Message;
+use crate::raft_types::Vote;
 use crate::store::{Header, Pairs};
 
 /// serde reserves up to 1 MiB for each level of sequence, and bincode as much for a string.
@@ -19,13 +21,14 @@ const MOST_BYTES: u64 = 6 << 20;
 
 fn decode_as_everything(bytes: &[u8]) {
     macro_rules! each {
-        ($($record:ty),*) => { $(
-            let used = allocation_counter::measure(|| drop(codec::decode::<$record>(bytes)));
+        ($decode:ident: $($record:ty),*) => { $(
+            let used = allocation_counter::measure(|| drop(codec::$decode::<$record>(bytes)));
             assert!(used.bytes_max <= MOST_BYTES, "{} took {} bytes", stringify!($record), used.bytes_max);
         )* };
     }
-    each!((u64, Addressee, Request), (u64, Response), Message, Command, Applied, Position);
-    each!(Entry, Header, Pairs, Record, Tally, RetryClaim, Directory, Vec<Saved>, SavedDirectory);
+    each!(from_bytes: (u64, Addressee, Request), (u64, Response), Message, Entry, Pairs);
+    each!(decode: Command, Applied, Position, Header, Record, Tally, RetryClaim, Totals);
+    each!(decode: Directory, Records, SavedDirectory);
     if let Ok(batch) = codec::decode::<ClickBatch>(bytes) {
         batch.rows_from(0).fold(Tally::default(), |mut tally, row| {
             tally.add(batch.day, &row);
@@ -51,7 +54,7 @@ fn real_records() -> Vec<Bytes> {
     };
     let clicks = ClickBatch::new(1, [row, row].into_iter());
     let ops = vec![Op::Create(create), Op::Clicks(clicks.clone()), Op::Restore(saved.clone())];
-    let command = codec::encode(&Command { request: None, now: Time::from_millis(1), ops });
+    let command = encode_command(None, Time::from_millis(1), ops);
     let entries = vec![entry(1, EntryPayload::Normal(Payload(command.clone())))];
     let append = AppendEntriesRequest {
         vote: Vote::new(1, 1),
@@ -68,11 +71,11 @@ fn real_records() -> Vec<Bytes> {
     let (pairs, frame) =
         (vec![(command.clone(), command.clone())], (7_u64, Addressee::None, lookup));
     vec![
-        codec::encode(&saved),
+        codec::encode(&Records(saved)),
         codec::encode(&clicks),
-        codec::encode(&Message::Append(append)),
-        codec::encode(&pairs),
-        codec::encode(&frame),
+        codec::to_bytes(&Message::Append(append)),
+        codec::to_bytes(&pairs),
+        codec::to_bytes(&frame),
         command,
     ]
 }
@@ -85,7 +88,9 @@ proptest! {
         // Small values choose variants and lengths, and the top ones announce long integers.
         body in prop::collection::vec(prop_oneof![0..16_u8, 250..=255_u8, any::<u8>()], 0..200),
     ) {
-        decode_as_everything(&[&[codec::FORMAT_VERSION], &body[..]].concat());
+        for version in [&[][..], &[1], &[2]] {
+            decode_as_everything(&[version, &body[..]].concat());
+        }
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! What single commands do.
 
-use linkraft_core::link::{Actor, Edit};
-use linkraft_core::problem::Cause;
-use linkraft_wire::command::{Change, Dedupe, Retry, UrlHash};
+use linkraft_schema::command::{Change, Dedupe, Retry, UrlHash};
+use linkraft_schema::link::{Actor, Edit};
+use linkraft_schema::rejection::Rejection;
 
 use super::*;
-use crate::machine::keys;
 use crate::store::Read;
+use crate::store::keys;
 
 const DAY: u64 = 24 * 60 * 60;
 
@@ -86,9 +86,7 @@ fn an_idempotency_key_holds_for_a_day_and_is_then_removed() {
     bench.state.store().checkpoint(Duration::ZERO).unwrap();
     assert_eq!(bench.apply(Op::Tick { secs: DAY }), Outcome::Done);
     assert_eq!(code_of(bench.apply(keyed(7, 1, "other"))), "code7");
-    assert!(
-        matches!(bench.apply(keyed(7, 2, "other")), Outcome::Refused(problem) if problem.is(Cause::KeyReused))
-    );
+    assert_eq!(bench.apply(keyed(7, 2, "other")), Rejection::KeyReused.into());
 
     let sweeps = [1, 0, 0].map(|secs| bench.apply(Op::Tick { secs }));
     assert_eq!(sweeps, [Outcome::More, Outcome::More, Outcome::Done]);

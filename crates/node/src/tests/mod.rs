@@ -4,23 +4,27 @@ mod decoders;
 mod machine;
 mod model;
 mod storage;
+mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use linkraft_core::api::KeyId;
-use linkraft_core::link::Record;
 use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
-use linkraft_wire::codec;
-use linkraft_wire::command::{Applied, Command, Create, Naming, Op, Outcome, RequestId};
+use linkraft_schema::codec;
+use linkraft_schema::command::{Command, CommandHeader, Create, Naming, Op, RequestId};
+use linkraft_schema::link::Record;
+use linkraft_schema::outcome::{Applied, Outcome};
+use linkraft_schema::version::ClusterVersion;
 use openraft::{EntryPayload, LogIdOptionExt};
 use tempfile::TempDir;
 
-use crate::engine::EngineKind;
-use crate::raft::{Entry, Payload, Types};
-use crate::store::{State, Store};
-use crate::watermark::Watermark;
+use crate::raft_types::{Entry, Payload, Types};
+use crate::state_machine::State;
+use crate::store::Store;
+use linkraft_storage::EngineKind;
+use linkraft_storage::Watermark;
 
 const ENGINES: [EngineKind; 2] = [EngineKind::Sled, EngineKind::Fjall];
 const REPLICA: u64 = 1;
@@ -33,9 +37,14 @@ struct Bench {
     folder: TempDir,
 }
 
-fn open_state(folder: &TempDir, engine: EngineKind) -> std::io::Result<Arc<State>> {
+fn open_state(folder: &TempDir, engine: EngineKind) -> linkraft_supervisor::Result<Arc<State>> {
     let (store, tables) = Store::open(&folder.path().join("state"), engine, 8 << 20)?;
     State::open(&store, REPLICA, tables.get(&REPLICA).copied())
+}
+
+fn encode_command(request: Option<RequestId>, now: Time, ops: Vec<Op>) -> bytes::Bytes {
+    let header = CommandHeader { cluster_version: ClusterVersion::OLDEST_RUNNING, request, now };
+    codec::encode(&Command { header, ops })
 }
 
 fn entry(
@@ -55,8 +64,7 @@ impl Bench {
     /// The command's time is its log index, in milliseconds.
     fn command(&mut self, request: Option<RequestId>, ops: Vec<Op>) -> Vec<Outcome> {
         let index = self.log.len() as u64;
-        let command =
-            codec::encode(&Command { request, now: Time::from_millis(index as i64), ops });
+        let command = encode_command(request, Time::from_millis(index as i64), ops);
         self.log.push(entry(index, EntryPayload::Normal(Payload(command))));
         let answers = self.state.apply(&self.log[index as usize..]).unwrap();
         codec::decode::<Applied>(&answers[0]).unwrap().outcomes

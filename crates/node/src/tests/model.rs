@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use linkraft_core::link::{Actor, Edit};
-use linkraft_wire::calls::Filter;
-use linkraft_wire::clicks::{Agent, ClickBatch, DIRECT, Row};
-use linkraft_wire::command::{Change, Retry};
-use linkraft_wire::saved::Saved;
+use linkraft_rpc::calls::Filter;
+use linkraft_schema::backup::Saved;
+use linkraft_schema::clicks::{Agent, ClickBatch, DIRECT, Row};
+use linkraft_schema::command::{Change, Retry};
+use linkraft_schema::link::{Actor, Edit};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::store::View;
+use crate::state_machine::View;
 
 const CODES: u8 = 24;
 
@@ -214,7 +214,7 @@ fn move_by_snapshot(from: &Bench, view: View, digest_at_opening: [u8; 32]) -> Be
 fn restored_from(from: &Bench) -> Bench {
     let (mut to, mut view) = (Bench::new(from.engine), from.state.view().unwrap());
     while let Some(chunk) = view.next_chunk().unwrap().unwrap() {
-        let saved: Vec<Saved> = codec::decode(&chunk.payload).unwrap();
+        let saved: Vec<Saved> = chunk.items().unwrap();
         to.command(None, vec![Op::Restore(saved.clone()), Op::Restore(saved)]);
     }
     to

@@ -10,18 +10,23 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{RaftLogReader, StorageError};
 
 use super::*;
-use crate::halt::{Halt, explain};
-use crate::log::{GroupLog, Log};
-use crate::metrics::Metrics;
-use crate::raft::{StateMachine, Vote};
+use crate::control::Metrics;
+use crate::raft::StateMachine;
+use crate::raft::{GroupLog, Log};
+use crate::raft_types::Vote;
 use crate::store::Staged;
+use linkraft_supervisor::Supervisor;
 
 /// With no room in memory, every synced entry is read from disk.
-fn open_log(folder: &Path) -> std::io::Result<GroupLog> {
+fn open_log(folder: &Path) -> linkraft_supervisor::Result<GroupLog> {
     let deadline = Instant::now() + Duration::from_secs(30);
     loop {
         // The writer thread of the last log in this folder lets go of its lock as it ends.
-        match Log::open(&folder.join("log"), Halt::new(folder), Metrics::default().fsync_seconds) {
+        match Log::open(
+            &folder.join("log"),
+            Supervisor::default(),
+            Metrics::default().fsync_seconds,
+        ) {
             Err(error) if error.to_string().contains("Locked") && Instant::now() < deadline => {
                 std::thread::yield_now()
             }
@@ -46,8 +51,8 @@ struct RealStores(EngineKind);
 impl StoreBuilder<Types, GroupLog, StateMachine, TempDir> for RealStores {
     async fn build(&self) -> Result<(TempDir, GroupLog, StateMachine), StorageError<Types>> {
         let Bench { state, folder, .. } = Bench::new(self.0);
-        let (log, halt) = (new_log(folder.path()), Halt::new(folder.path()));
-        Ok((folder, log, StateMachine { state, halt }))
+        let (log, supervisor) = (new_log(folder.path()), Supervisor::default());
+        Ok((folder, log, StateMachine { state, supervisor }))
     }
 }
 
@@ -77,7 +82,10 @@ async fn a_reopened_log_has_its_vote_and_the_entries_that_were_left() {
     assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new(7, 3)));
     assert_eq!(log.read_committed().await.unwrap(), Some(first[4].log_id));
     let left = [entries(3..6, 1), entries(6..8, 2)].concat();
-    assert_eq!(codec::encode(&log.try_get_log_entries(..).await.unwrap()), codec::encode(&left));
+    assert_eq!(
+        codec::to_bytes(&log.try_get_log_entries(..).await.unwrap()),
+        codec::to_bytes(&left)
+    );
 }
 
 #[tokio::test]
@@ -92,7 +100,7 @@ async fn a_log_that_reopens_shorter_is_damaged_every_time() {
     let journal = fs::File::options().write(true).open(folder.path().join("log/0.jnl")).unwrap();
     journal.set_len(20_000).unwrap();
     for _ in 0..2 {
-        let message = explain(folder.path(), &open_log(folder.path()).err().unwrap());
+        let message = open_log(folder.path()).err().unwrap().explain(folder.path());
         assert!(message.contains("damaged") && message.contains("but had reached 51"), "{message}");
     }
 }

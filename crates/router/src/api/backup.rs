@@ -5,15 +5,14 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use hyper::StatusCode;
+use linkraft_cluster::Cluster;
 use linkraft_core::api::Role;
-use linkraft_core::backup::{Encoder, Frame, Kind, Manifest};
+use linkraft_core::backup::Manifest;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
-use linkraft_wire::calls::{Export, OpenExport};
-use linkraft_wire::cluster::Cluster;
-use linkraft_wire::codec;
-use linkraft_wire::directory::Group;
-use linkraft_wire::saved::SavedDirectory;
+use linkraft_rpc::calls::{Export, OpenExport};
+use linkraft_schema::backup::Writer;
+use linkraft_schema::directory::Group;
 use tokio::sync::mpsc;
 
 use super::Reply;
@@ -24,19 +23,23 @@ const CHUNK_WAIT: Duration = Duration::from_secs(30);
 const ATTEMPTS_PER_SHARD: u32 = 3;
 
 struct Output {
-    encoder: Encoder,
     frames: mpsc::Sender<Result<Bytes, Problem>>,
 }
 
 impl Output {
-    async fn write(&mut self, frame: Frame) -> Result<(), Problem> {
+    async fn write(&mut self, bytes: Bytes) -> Result<(), Problem> {
         self.frames
-            .send(Ok(self.encoder.encode(&frame)))
+            .send(Ok(bytes))
             .await
             .map_err(|_| Cause::Unavailable.because("the client has gone"))
     }
 
-    async fn write_shard(&mut self, cluster: &Cluster, shard: ShardId) -> Result<(), Problem> {
+    async fn write_shard(
+        &mut self,
+        writer: &mut Writer,
+        cluster: &Cluster,
+        shard: ShardId,
+    ) -> Result<(), Problem> {
         let (node, view) = cluster.ask_named_leader(Group::of(shard), OpenExport { shard }).await?;
         let failed = |error| {
             Cause::Unavailable.because(format!("cannot read shard {shard} on node {node}: {error}"))
@@ -44,18 +47,18 @@ impl Output {
         while let Some(chunk) =
             cluster.call_within(node, Export { view }, CHUNK_WAIT).await.map_err(failed)?
         {
-            self.write(Frame { kind: Kind::Records, links: chunk.links, payload: chunk.payload })
-                .await?;
+            self.write(writer.records(chunk)).await?;
         }
         Ok(())
     }
 
     async fn write_all(&mut self, cluster: &Cluster, manifest: Manifest) -> Result<(), Problem> {
-        self.write(manifest.frame()).await?;
+        let (mut writer, start) = Writer::start(manifest);
+        self.write(start).await?;
         for shard in 0..cluster.directory().shards.count() {
             // A shard whose node dies half-way is read again; restoring takes each link once.
             for attempt in 1.. {
-                match self.write_shard(cluster, shard).await {
+                match self.write_shard(&mut writer, cluster, shard).await {
                     Err(problem) if attempt < ATTEMPTS_PER_SHARD && !self.frames.is_closed() => {
                         tracing::info!("a backup starts a shard again: {problem}")
                     }
@@ -66,11 +69,7 @@ impl Output {
         }
         // Last, so that it has the domain, key and counter range of every link above.
         let counters = cluster.refresh().await?;
-        let saved =
-            SavedDirectory { manifest, catalog: cluster.directory().catalog.clone(), counters };
-        self.write(Frame { kind: Kind::Directory, links: 0, payload: codec::encode(&saved) })
-            .await?;
-        self.write(Frame { kind: Kind::End, links: 0, payload: Bytes::new() }).await
+        self.write(writer.finish(&cluster.directory(), counters)).await
     }
 }
 
@@ -82,8 +81,8 @@ pub async fn save(caller: Caller) -> Reply {
     let NoQuery {} = caller.needs_untied(Role::Admin)?;
     let manifest = Manifest::new(caller.router.totals().await?.all_links());
     let (frames, mut queue) = mpsc::channel(4);
-    tokio::spawn(async move {
-        let mut output = Output { encoder: Encoder::default(), frames };
+    caller.router.cluster.supervisor().clone().spawn("backup", async move {
+        let mut output = Output { frames };
         if let Err(problem) = output.write_all(&caller.router.cluster, manifest).await {
             tracing::warn!("a backup failed: {problem}");
             // Breaks the response off, unless the client has already gone.

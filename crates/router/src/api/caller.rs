@@ -10,14 +10,14 @@ use hyper::http::request::Parts;
 use linkraft_core::api::{IDEMPOTENCY_KEY_HEADER, PREFIX, Role};
 use linkraft_core::domain::{DEFAULT_ID, DomainId};
 use linkraft_core::limits;
-use linkraft_core::link::Actor;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::Point;
-use linkraft_wire::codec;
-use linkraft_wire::command::Retry;
-use linkraft_wire::directory::{ApiKey, KeyHash};
+use linkraft_schema::command::Retry;
+use linkraft_schema::directory::{ApiKey, KeyHash};
+use linkraft_schema::fingerprint::Form;
+use linkraft_schema::link::Actor;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::reply::Failure;
@@ -186,28 +186,25 @@ impl Caller {
     }
 
     /// What makes a write take effect once. `point` is where the request is decided, unless the
-    /// idempotency key itself decides that; `request` is what a retry must repeat.
+    /// idempotency key itself decides that; `form` is what a retry must repeat.
     pub fn retry(
         &self,
         idempotency_key: Option<&str>,
         point: Option<Point>,
-        request: &impl Serialize,
-    ) -> Result<Option<Retry>, Problem> {
-        let Some(idempotency_key) = idempotency_key else { return Ok(None) };
+        form: impl FnOnce() -> Form,
+    ) -> Option<Retry> {
         let [key, own_point] =
-            self.sites.keyed_hash(b'i', self.key.name.as_bytes(), idempotency_key);
-        let fingerprint =
-            xxhash_rust::xxh3::xxh3_64_with_seed(&codec::encode(request), (own_point >> 64) as u64)
-                as u32;
-        Ok(Some(Retry { key, fingerprint, point: point.unwrap_or(own_point as Point) }))
+            self.sites.keyed_hash(b'i', self.key.name.as_bytes(), idempotency_key?);
+        let fingerprint = form().fingerprint((own_point >> 64) as u64);
+        Some(Retry { key, fingerprint, point: point.unwrap_or(own_point as Point) })
     }
 
-    /// [`Self::retry`] for the request's own header, where `request` stands beside its path.
+    /// [`Self::retry`] for the request's own header.
     pub fn own_retry(
         &self,
         point: Option<Point>,
-        request: &impl Serialize,
+        form: impl FnOnce() -> Form,
     ) -> Result<Option<Retry>, Problem> {
-        self.retry(self.idempotency_key()?, point, &(self.uri.path(), self.key.domain, request))
+        Ok(self.retry(self.idempotency_key()?, point, form))
     }
 }

@@ -6,18 +6,19 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use hyper::StatusCode;
+use linkraft_cluster::Cluster;
+use linkraft_cluster::health::Health;
+use linkraft_cluster::placement;
 use linkraft_core::api::{
     ClusterStatus, GroupStatus, GroupVerification, NodeId, NodeStatus, ReplicaDigest, Role,
     ShardStatus, Verification,
 };
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_wire::calls::Digest;
-use linkraft_wire::cluster::Cluster;
-use linkraft_wire::command::{MetaOp, Op};
-use linkraft_wire::directory::{Group, Placement, ReplicaId, node_of};
-use linkraft_wire::health::Health;
-use linkraft_wire::placement;
+use linkraft_rpc::calls::Digest;
+use linkraft_schema::command::{MetaOp, Op};
+use linkraft_schema::directory::{Group, Placement, ReplicaId, node_of};
+use linkraft_schema::fingerprint::Form;
 use tokio::time::Instant;
 
 use super::Reply;
@@ -70,6 +71,7 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
             safe_to_stop: health.needs(id).is_none(),
             replicas: count(&|group| group.replicas.contains(&id) || group.leaving.contains(&id)),
             leaders: count(&|group| group.leader == Some(id)),
+            supports_version: member.supports,
             version: report.map(|report| report.release.clone()),
             engine: report.map(|report| report.engine.clone()),
             disk_bytes: report.map(|report| report.disk_bytes),
@@ -82,6 +84,7 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
         settled,
         restoring: directory.is_restoring(),
         replicas: directory.replicas,
+        cluster_version: directory.cluster_version.number(),
         nodes,
         shards,
         meta,
@@ -126,7 +129,9 @@ pub async fn remove(mut caller: Caller) -> Reply {
             }
             tokio::time::sleep(LEADER_POLL).await;
         }
-        cluster.write_meta(MetaOp::Leave(node), caller.own_retry(None, &())?).await?;
+        cluster
+            .write_meta(MetaOp::Leave(node), caller.own_retry(None, || Form::remove_node(node))?)
+            .await?;
     }
     Ok(StatusCode::ACCEPTED.into_response())
 }

@@ -2,13 +2,16 @@
 
 use axum::body::Body;
 use hyper::StatusCode;
+use linkraft_cluster::unexpected;
 use linkraft_core::api::{DomainInfo, DomainPatch, Domains, NewDomain, Role};
 use linkraft_core::domain::{Domain, DomainId};
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::time::Time;
-use linkraft_wire::cluster::unexpected;
-use linkraft_wire::command::{MetaOp, Outcome};
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::outcome::Outcome;
+
+use linkraft_schema::fingerprint::Form;
 
 use super::Reply;
 use super::caller::{Caller, NoQuery};
@@ -59,13 +62,15 @@ impl Caller {
         request: &impl serde::Serialize,
         status: StatusCode,
     ) -> Reply {
-        let retry = self.own_retry(None, &serde_json::json!(request).to_string())?;
+        let host = matches!(op, MetaOp::ReplaceDomain { .. }).then(|| self.segment(1));
+        let form = || Form::domain(self.key.domain, host.as_deref(), serde_json::json!(request));
+        let retry = self.own_retry(None, form)?;
         match self.router.cluster.write_meta(op, retry).await? {
             Outcome::Domain(domain) => {
                 self.router.cluster.await_routers().await;
                 Ok(json(status, &info(&domain, self.router.totals().await.ok().as_ref())))
             }
-            other => Err(unexpected(other).into()),
+            _ => Err(unexpected().into()),
         }
     }
 }

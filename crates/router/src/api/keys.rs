@@ -2,13 +2,16 @@
 
 use axum::body::Body;
 use hyper::StatusCode;
+use linkraft_cluster::unexpected;
 use linkraft_core::api::{CreatedKey, KeyId, KeyInfo, Keys, NewKey, Role};
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::time::Time;
-use linkraft_wire::cluster::unexpected;
-use linkraft_wire::command::{MetaOp, Outcome};
-use linkraft_wire::directory::{ApiKey, Catalog, KeyHash, key_secret_from};
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::directory::{ApiKey, Catalog, KeyHash, key_secret_from};
+use linkraft_schema::outcome::Outcome;
+
+use linkraft_schema::fingerprint::Form;
 
 use super::Reply;
 use super::caller::{Caller, NoQuery};
@@ -70,13 +73,13 @@ pub async fn add(mut caller: Caller, body: Body) -> Reply {
         hash: KeyHash::of(&secret),
         created_at: Time::now(),
     };
-    let retry = caller.own_retry(None, &(key.hash, domain))?;
+    let retry = caller.own_retry(None, || Form::add_key(caller.key.domain, key.hash, domain))?;
     match caller.router.cluster.write_meta(MetaOp::AddKey(key), retry).await? {
         Outcome::Key(key) => Ok(json(
             StatusCode::CREATED,
             &CreatedKey { key: secret, info: info(&caller.sites.directory.catalog, &key) },
         )),
-        other => Err(unexpected(other).into()),
+        _ => Err(unexpected().into()),
     }
 }
 
@@ -115,7 +118,14 @@ pub async fn revoke(mut caller: Caller) -> Reply {
     {
         return Err(Cause::NotFound.because(format!("there is no key {id}")).into());
     }
-    caller.router.cluster.write_meta(MetaOp::RevokeKey(id), caller.own_retry(None, &())?).await?;
+    caller
+        .router
+        .cluster
+        .write_meta(
+            MetaOp::RevokeKey(id),
+            caller.own_retry(None, || Form::revoke_key(caller.key.domain, id))?,
+        )
+        .await?;
     // The key is revoked either way; this only makes it stop here at once.
     caller.refresh().await.ok();
     Ok(no_content())

@@ -4,19 +4,22 @@ use axum::body::Body;
 use axum::response::Response;
 use hyper::StatusCode;
 use hyper::header::{ETAG, IF_MATCH};
+use linkraft_cluster::unexpected;
 use linkraft_core::api::{
     Batch, BatchResult, BatchResults, Link, LinkPatch, ListQuery, NewLink, Page, Role, Stats,
 };
 use linkraft_core::code;
 use linkraft_core::destination::Destination;
 use linkraft_core::limits;
-use linkraft_core::link::{Edit, no_such_link};
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::LinkKey;
-use linkraft_wire::calls::{Filter, ReadTally};
-use linkraft_wire::cluster::unexpected;
-use linkraft_wire::command::{Change, Op, Outcome};
-use linkraft_wire::directory::Group;
+use linkraft_rpc::calls::{Filter, ReadTally};
+use linkraft_schema::command::{Change, Op};
+use linkraft_schema::directory::Group;
+use linkraft_schema::fingerprint::Form;
+use linkraft_schema::link::Edit;
+use linkraft_schema::outcome::Outcome;
+use linkraft_schema::rejection::Rejection;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -79,13 +82,16 @@ impl Caller {
     ) -> Result<Draft, Problem> {
         let domain = self.domain(request.domain.as_deref()).await?;
         let own_key = request.idempotency_key.as_deref().map(check_idempotency_key).transpose()?;
-        Draft::new(self, domain, request, own_key.or(idempotency_key))
+        let draft = Draft::new(self, domain, request, own_key.or(idempotency_key))?;
+        self.router.cluster.require(draft.create.needs()).await?;
+        Ok(draft)
     }
 
     /// The link that the path names. Where the domain ignores case, the exact code still wins.
     async fn link_key(&mut self, domain: Option<&str>) -> Result<LinkKey, Problem> {
         let (domain, segment) = (self.domain(domain).await?, self.segment(1));
-        let code = code::custom(&segment, false).map_err(|_| no_such_link(&segment))?;
+        let code =
+            code::custom(&segment, false).map_err(|_| Rejection::NoSuchLink.about(&segment))?;
         let (lower, exact) = (code::lower(&code), LinkKey { domain, code });
         if self.sites.domain(domain).ignore_case
             && lower != exact.code
@@ -99,7 +105,7 @@ impl Caller {
     async fn read(
         &self,
         key: &LinkKey,
-    ) -> Result<Option<(linkraft_core::link::Record, u64)>, Problem> {
+    ) -> Result<Option<(linkraft_schema::link::Record, u64)>, Problem> {
         Ok(self
             .router
             .reads
@@ -110,14 +116,17 @@ impl Caller {
 
     pub(super) async fn live_link(&mut self, domain: Option<&str>) -> Result<Link, Problem> {
         let key = self.link_key(domain).await?;
-        let (record, clicks) = self.read(&key).await?.ok_or_else(|| no_such_link(&key.code))?;
+        let (record, clicks) =
+            self.read(&key).await?.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
         record.check_not_deleted()?;
-        Ok(Link::new(self.sites.domain(key.domain), &key.code, record, clicks))
+        Ok(crate::convert::link_of(self.sites.domain(key.domain), &key.code, record, clicks))
     }
 
     async fn change(&self, key: LinkKey, change: Change) -> Reply {
         let (domain, point) = (self.sites.domain(key.domain), key.point());
-        let retry = self.own_retry(Some(point), &(&key, &change))?;
+        let retry = self.own_retry(Some(point), || {
+            Form::change(self.key.domain, &self.segment(1), &key, &change)
+        })?;
         match self
             .router
             .writes
@@ -130,9 +139,9 @@ impl Caller {
             Outcome::Done => Ok(no_content()),
             Outcome::Link(link) => Ok(link_reply(
                 StatusCode::OK,
-                &Link::new(domain, &link.code, link.record, link.clicks),
+                &crate::convert::link_of(domain, &link.code, link.record, link.clicks),
             )),
-            other => Err(unexpected(other).into()),
+            _ => Err(unexpected().into()),
         }
     }
 
@@ -156,11 +165,8 @@ pub async fn create(mut caller: Caller, body: Body) -> Reply {
     let request: NewLink = caller.json(body).await?;
     let idempotency_key = caller.idempotency_key()?.map(String::from);
     let draft = caller.draft(&request, idempotency_key.as_deref()).await?;
-    let (is_new, link) = caller
-        .create(vec![Ok(draft)])
-        .await
-        .pop()
-        .unwrap_or_else(|| Err(unexpected(Outcome::Done)))?;
+    let (is_new, link) =
+        caller.create(vec![Ok(draft)]).await.pop().unwrap_or_else(|| Err(unexpected()))?;
     Ok(link_reply(status_of(is_new), &link))
 }
 
@@ -239,7 +245,12 @@ pub async fn list(mut caller: Caller) -> Reply {
         caller.refresh().await?;
     }
     let links = found.into_iter().map(|(position, link)| {
-        Link::new(caller.sites.domain(position.domain), &link.code, link.record, link.clicks)
+        crate::convert::link_of(
+            caller.sites.domain(position.domain),
+            &link.code,
+            link.record,
+            link.clicks,
+        )
     });
     Ok(ok(&Page { links: links.collect(), next: next.as_ref().map(listing::cursor_of) }))
 }
@@ -272,7 +283,7 @@ pub async fn edit(mut caller: Caller, body: Body) -> Reply {
         url: destination.map(|destination| destination.url),
         if_version: caller.allowed_versions(),
         force: query.force.unwrap_or_default(),
-        ..Edit::of_labels_and_rules(&patch)?
+        ..crate::convert::edit_of(&patch)?
     };
     caller.change(key, Change::Edit(edit)).await
 }
@@ -301,6 +312,24 @@ pub async fn undelete(mut caller: Caller) -> Reply {
     caller.change(key, Change::Undelete).await
 }
 
+#[cfg(feature = "next-format")]
+pub async fn annotate(mut caller: Caller, body: Body) -> Reply {
+    #[derive(Deserialize)]
+    struct Note {
+        note: String,
+    }
+    let query: InDomain = caller.needs(Role::Write)?;
+    let Note { note } = caller.json(body).await?;
+    let key = caller.link_key(query.domain.as_deref()).await?;
+    let (domain, shard) = (caller.sites.domain(key.domain), caller.sites.shard_of(key.point()));
+    match caller.router.writes.write_one(shard, Op::Annotate { key, note }).await? {
+        Outcome::Link(link) => {
+            Ok(ok(&crate::convert::link_of(domain, &link.code, link.record, link.clicks)))
+        }
+        _ => Err(unexpected().into()),
+    }
+}
+
 /// Read a link's clicks
 #[utoipa::path(get, path = "/api/v1/links/{code}/stats", operation_id = "getStats", params(("code" = String, Path), InDomain), responses(
     (status = 200, description = "Its statistics", body = Stats),
@@ -314,7 +343,7 @@ pub async fn stats(mut caller: Caller) -> Reply {
         .cluster
         .ask_leader(Group::of(shard), ReadTally { shard, key: key.clone() })
         .await?;
-    let (tally, record) = *found.ok_or_else(|| no_such_link(&key.code))?;
-    record.check_not_deleted()?;
-    Ok(ok(&Stats::from(tally)))
+    let (tally, record) = *found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
+    record.check_not_deleted().map_err(Problem::from)?;
+    Ok(ok(&crate::convert::stats_of(tally)))
 }

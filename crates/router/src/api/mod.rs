@@ -73,6 +73,8 @@ pub fn routes(router: Arc<Router>) -> axum::Router {
         .routes(routes!(restore::finish_restore))
         .split_for_parts();
     let document = Bytes::from(serde_json::json!(openapi::completed(document)).to_string());
+    #[cfg(feature = "next-format")]
+    let routes = routes.route("/api/v1/links/{code}/note", axum::routing::put(links::annotate));
     routes
         // The batch call's path hides a link whose code is `batch`. A wrong method there is
         // far likelier meant for the call than for such a link.

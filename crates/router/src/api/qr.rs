@@ -97,5 +97,7 @@ pub async fn get(mut caller: Caller) -> Reply {
             ),
         })
     };
-    Ok(tokio::task::spawn_blocking(draw).await.map_err(|error| undrawable(&error))??)
+    Ok(tokio::task::spawn_blocking(|| linkraft_supervisor::panics::isolated_blocking(draw))
+        .await
+        .map_err(|error| undrawable(&error))??)
 }

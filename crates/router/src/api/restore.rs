@@ -10,12 +10,11 @@ use linkraft_core::limits;
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
-use linkraft_wire::codec;
-use linkraft_wire::command::{MetaOp, Op};
-use linkraft_wire::directory::RestorePhase;
-use linkraft_wire::saved::{Saved, SavedDirectory};
+use linkraft_schema::backup::{Records, Saved, SavedDirectory};
+use linkraft_schema::codec;
+use linkraft_schema::command::{MetaOp, Op};
+use linkraft_schema::directory::RestorePhase;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::body::{self, Received};
@@ -51,9 +50,15 @@ fn not_a_payload(cause: impl std::fmt::Display) -> Problem {
 }
 
 impl Caller {
-    async fn payload<T: DeserializeOwned>(&self, body: Body) -> Result<(T, Received), Problem> {
+    async fn payload<T: codec::Versioned>(&self, body: Body) -> Result<(T, Received), Problem> {
         let body = body::receive(&self.router, body, limits::BACKUP_FRAME_BYTES).await?;
-        Ok((codec::decode(&body.bytes).map_err(not_a_payload)?, body))
+        let payload = codec::decode(&body.bytes).map_err(|error| match error {
+            codec::Error::Newer(what) => Cause::NotUpgraded.because(format!(
+                "a newer release made this backup: {what}; restore it into a cluster of that release"
+            )),
+            malformed => not_a_payload(malformed),
+        })?;
+        Ok((payload, body))
     }
 
     async fn check_empty(&self) -> Result<(), Problem> {
@@ -79,12 +84,13 @@ pub async fn begin_restore(caller: Caller, body: Body) -> Reply {
     let NoQuery {} = caller.needs_untied(Role::Admin)?;
     let (mut saved, _room): (SavedDirectory, _) = caller.payload(body).await?;
     saved.catalog.check().map_err(not_a_payload)?;
-    let (cluster, backup) = (&caller.router.cluster, saved.manifest.id.clone());
+    let (cluster, backup) = (&caller.router.cluster, saved.backup.clone());
     cluster.refresh().await?;
+    cluster.require(saved.cluster_version).await?;
     let phase = caller.restore_phase(&backup);
     let started = RestoreStarted {
         backup: backup.clone(),
-        taken_at: saved.manifest.taken_at,
+        taken_at: saved.taken_at,
         finished: phase == Some(RestorePhase::Finished),
         revived_keys: saved
             .catalog
@@ -122,7 +128,7 @@ pub async fn begin_restore(caller: Caller, body: Body) -> Reply {
 )]
 pub async fn restore_records(caller: Caller, body: Body) -> Reply {
     let OfBackup { backup } = caller.needs_untied(Role::Admin)?;
-    let (items, _room): (Vec<Saved>, _) = caller.payload(body).await?;
+    let (Records(items), _room) = caller.payload(body).await?;
     if caller.restore_phase(&backup) != Some(RestorePhase::Loading) {
         caller.router.refresh().await?;
     }

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use linkraft_cluster::{Cluster, Session};
 use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
 use linkraft_core::time::Time;
-use linkraft_wire::clicks::{Agent, ClickBatch, DIRECT, OTHER_REFERRERS, Row};
-use linkraft_wire::cluster::{Cluster, Session};
-use linkraft_wire::command::Op;
-use linkraft_wire::directory::Group;
+use linkraft_schema::clicks::{Agent, ClickBatch, DIRECT, OTHER_REFERRERS, Row};
+use linkraft_schema::command::Op;
+use linkraft_schema::directory::Group;
 use tokio::sync::{Notify, mpsc};
 
 use super::{Visit, visitor};
@@ -119,7 +119,9 @@ impl Clicks {
         );
         let start_lane = |shard| {
             let (batches, queue) = mpsc::channel(UNSENT_BATCHES);
-            tokio::spawn(run_lane(cluster.clone(), shard, queue, unsent_rows.clone()));
+            cluster
+                .supervisor()
+                .spawn("click_lane", run_lane(cluster.clone(), shard, queue, unsent_rows.clone()));
             batches
         };
         let (lanes, rows_per_worker) =
@@ -135,14 +137,15 @@ impl Clicks {
             is_filling,
             flushing,
         });
-        let flusher = clicks.clone();
-        tokio::spawn(async move {
-            loop {
-                tokio::time::timeout(FLUSH_INTERVAL, flusher.is_filling.notified()).await.ok();
-                flusher.flush().await;
-            }
-        });
+        cluster.supervisor().spawn("flush_clicks", clicks.clone().keep_flushing());
         clicks
+    }
+
+    async fn keep_flushing(self: Arc<Self>) {
+        loop {
+            tokio::time::timeout(FLUSH_INTERVAL, self.is_filling.notified()).await.ok();
+            self.flush().await;
+        }
     }
 
     pub fn agent_of(&self, visit: &Visit<'_>) -> Agent {
@@ -231,7 +234,7 @@ async fn run_lane(
     let mut session = Session::default();
     while let Some(batch) = queue.recv().await {
         let rows = batch.row_count();
-        let mut prepared = session.prepare(&[&Op::Clicks(batch)]);
+        let mut prepared = session.prepare(&cluster, &[&Op::Clicks(batch)]);
         while let Err(problem) = cluster.submit(Group::of(shard), &mut prepared).await {
             tracing::debug!("cannot store clicks yet: {problem}");
             tokio::time::sleep(RESEND_PAUSE).await;

@@ -14,16 +14,17 @@ use std::sync::Arc;
 
 pub use clicks::Clicks;
 use hyper::StatusCode;
+use linkraft_cluster::unexpected;
 use linkraft_core::code::{self, Code};
 use linkraft_core::destination::with_query;
 use linkraft_core::domain::{DEFAULT_ID, Domain};
-use linkraft_core::link::{DEFAULT_REDIRECT_STATUS, Life};
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
-use linkraft_wire::clicks::Agent;
-use linkraft_wire::cluster::unexpected;
-use linkraft_wire::command::{Op, Outcome};
+use linkraft_schema::clicks::Agent;
+use linkraft_schema::command::Op;
+use linkraft_schema::link::{DEFAULT_REDIRECT_STATUS, Liveness};
+use linkraft_schema::outcome::Outcome;
 pub use misses::Misses;
 pub use pages::{fixed_page, text, wants_html};
 use tokio::time::Instant;
@@ -69,11 +70,11 @@ pub enum Answer {
 }
 
 impl Target {
-    fn life(&self) -> Life {
+    fn life(&self) -> Liveness {
         match (&self.url, &self.rules) {
-            (None, _) => Life::Gone,
-            (Some(_), None) => Life::Live,
-            (Some(_), Some(rules)) => rules.life_at(Time::now()),
+            (None, _) => Liveness::Gone,
+            (Some(_), None) => Liveness::Live,
+            (Some(_), Some(rules)) => rules.liveness_at(Time::now()),
         }
     }
 
@@ -121,7 +122,7 @@ impl Router {
         let target = self
             .cache
             .get(shard, &key)
-            .filter(|target| target.life() == Life::Live && !target.is_limited())?;
+            .filter(|target| target.life() == Liveness::Live && !target.is_limited())?;
         if domain.miss_limit > 0 && !self.misses.budget(domain, peer, forwarded_for).has_room() {
             return None;
         }
@@ -191,9 +192,9 @@ impl Router {
         visit: &Visit<'_>,
     ) -> Result<Answer, Problem> {
         match target.life() {
-            Life::Gone => return Ok(Answer::Gone),
-            Life::NotStarted => return Ok(Answer::NotFound),
-            Life::Live => {}
+            Liveness::Gone => return Ok(Answer::Gone),
+            Liveness::NotStarted => return Ok(Answer::NotFound),
+            Liveness::Live => {}
         }
         if target.is_limited() {
             if visit.is_head || self.clicks.agent_of(visit) == Agent::Bot {
@@ -203,11 +204,11 @@ impl Router {
             match self.writes.write_one(sites.shard_of(key.point()), Op::Visit(key.clone())).await?
             {
                 Outcome::Visited(link) => target = Target::from(&link.record),
-                Outcome::Link(link) if Target::from(&link.record).life() == Life::Gone => {
+                Outcome::Link(link) if Target::from(&link.record).life() == Liveness::Gone => {
                     return Ok(Answer::Gone);
                 }
                 Outcome::Link(_) => return Ok(Answer::NotFound),
-                other => return Err(unexpected(other)),
+                _ => return Err(unexpected()),
             }
         }
         self.clicks.count(key, visit);

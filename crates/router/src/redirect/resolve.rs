@@ -7,10 +7,10 @@
 use std::time::Duration;
 
 use linkraft_core::domain::Domain;
-use linkraft_core::link::Life;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::{LinkKey, ShardId};
-use linkraft_wire::directory::Group;
+use linkraft_schema::directory::Group;
+use linkraft_schema::link::Liveness;
 use tokio::time::Instant;
 
 use crate::cache::{Standing, Target};
@@ -75,6 +75,6 @@ impl Router {
             }
             cached => cached,
         };
-        target.filter(|target| target.life() != Life::NotStarted)
+        target.filter(|target| target.life() != Liveness::NotStarted)
     }
 }

@@ -1,6 +1,6 @@
 //! What little is taken from a visitor's headers: a kind of agent and a referrer's host.
 
-use linkraft_wire::clicks::Agent;
+use linkraft_schema::clicks::Agent;
 use woothee::parser::Parser;
 
 /// Link previewers and scanners that woothee does not know as crawlers, in lower case.

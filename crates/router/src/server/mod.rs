@@ -13,6 +13,8 @@ use std::time::Duration;
 use activity::Activity;
 pub use entrance::Entrance;
 use linkraft_core::limits;
+use linkraft_supervisor::Supervisor;
+use linkraft_supervisor::panics::isolated;
 pub use tls::Tls;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -31,16 +33,17 @@ pub struct Server {
     pub tls: Option<Tls>,
     /// How many files the process may have open.
     pub file_limit: u64,
+    pub supervisor: Supervisor,
 }
 
 impl Server {
     /// Serves until `stop`, then finishes the requests under way.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { entrance, listener, tls, file_limit } = self;
+        let Self { entrance, listener, tls, file_limit, supervisor } = self;
         let spare_files = file_limit - RESERVED_FILES.min(file_limit / 4 * 3);
         let most = limits::CONNECTIONS.min(spare_files as usize);
         let places = Arc::new(Semaphore::new(most));
-        let acceptor = tls.map(Tls::start);
+        let acceptor = tls.map(|tls| tls.start(&supervisor));
         let mut open: Vec<Weak<Activity>> = Vec::new();
         let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -59,12 +62,12 @@ impl Server {
                         let activity = Arc::new(Activity::default());
                         open.push(Arc::downgrade(&activity));
                         let serve = connection::serve(stream, peer.ip(), acceptor.clone(), entrance.clone(), activity);
-                        tokio::spawn(async move {
+                        tokio::spawn(isolated(async move {
                             if let Err(error) = serve.await {
                                 tracing::debug!("a connection ended: {error}");
                             }
                             drop(place);
-                        });
+                        }));
                     }
                     Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {

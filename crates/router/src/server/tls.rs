@@ -70,8 +70,8 @@ impl Tls {
         Ok(Self { certificate, config })
     }
 
-    pub(super) fn start(self) -> TlsAcceptor {
-        tokio::spawn(self.certificate.keep_current());
+    pub(super) fn start(self, supervisor: &linkraft_supervisor::Supervisor) -> TlsAcceptor {
+        supervisor.spawn("reload_certificate", self.certificate.keep_current());
         Arc::new(self.config).into()
     }
 }

@@ -1,0 +1,219 @@
+//! One process's view of its cluster: a copy of the directory, who leads each group, and a way to
+//! call any member.
+//!
+//! The view is kept by watching every node (`watching`). A node in the same process is called
+//! through the same interface as a remote one, without the socket. Placement is planned here too,
+//! because the reconciler acts on the same plan that tells a router whether the cluster is settled.
+
+pub mod health;
+mod leaders;
+pub mod placement;
+mod seeds;
+mod session;
+mod version;
+mod watching;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use linkraft_core::api::NodeId;
+use linkraft_core::limits;
+use linkraft_core::problem::Problem;
+use linkraft_supervisor::Supervisor;
+use parking_lot::{Mutex, RwLock};
+pub use seeds::Seeds;
+pub use session::{Prepared, Session, unexpected};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+pub use watching::ChangeSink;
+
+use linkraft_rpc::calls::{AwaitRouters, Call, NodeReport, ReadMeta, Report};
+use linkraft_rpc::{CallError, ConnectError, Credentials, Handler, Peer, reply_to};
+use linkraft_schema::directory::{ClusterId, Directory, Group};
+use linkraft_schema::state::Counters;
+
+const REPORT_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Cluster {
+    id: ClusterId,
+    credentials: Credentials,
+    supervisor: Supervisor,
+    directory: watch::Sender<Arc<Directory>>,
+    local: OnceLock<(NodeId, Arc<dyn Handler>)>,
+    /// Sent even before a router is attached, which may be in time to be told the answer.
+    router_id: u64,
+    router: OnceLock<Arc<dyn ChangeSink>>,
+    peers: RwLock<BTreeMap<NodeId, Arc<Peer>>>,
+    /// Why each node that cannot be reached cannot be.
+    unreachable: Mutex<BTreeMap<NodeId, CallError>>,
+    /// Indexed by group.
+    leaders: Vec<watch::Sender<leaders::Known>>,
+    /// Asks for every node to be watched now, not at the next interval.
+    hurry: Notify,
+}
+
+impl Cluster {
+    /// Starts from a copy of the directory that may be old. Nothing happens until [`Self::start_watching`].
+    pub fn new(
+        directory: Arc<Directory>,
+        credentials: Credentials,
+        supervisor: Supervisor,
+    ) -> Arc<Self> {
+        credentials.raise_cluster_version(directory.cluster_version);
+        let cluster = Self {
+            id: directory.cluster,
+            credentials,
+            supervisor,
+            local: OnceLock::new(),
+            router_id: rand::random(),
+            router: OnceLock::new(),
+            peers: RwLock::default(),
+            unreachable: Mutex::default(),
+            leaders: directory
+                .groups()
+                .map(|_| watch::Sender::new(leaders::Known::nobody()))
+                .collect(),
+            hurry: Notify::new(),
+            directory: watch::Sender::new(directory.clone()),
+        };
+        cluster.update_peers(&directory);
+        Arc::new(cluster)
+    }
+
+    /// Makes `handler` answer the calls to `node`. A process has at most one node.
+    pub fn attach_node(&self, node: NodeId, handler: Arc<dyn Handler>) {
+        self.local.get_or_init(|| (node, handler));
+    }
+
+    /// Makes `sink` receive the shards' changes. A process has at most one router.
+    pub fn attach_router(&self, sink: Arc<dyn ChangeSink>) {
+        // Held so that no newer directory can slip past between these two steps.
+        let directory = self.directory.borrow();
+        self.router.get_or_init(|| sink).directory_changed(&directory);
+    }
+
+    pub fn id(&self) -> ClusterId {
+        self.id
+    }
+
+    pub fn supervisor(&self) -> &Supervisor {
+        &self.supervisor
+    }
+
+    pub fn local_node(&self) -> Option<NodeId> {
+        self.local.get().map(|&(node, _)| node)
+    }
+
+    pub fn directory(&self) -> Arc<Directory> {
+        self.directory.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Directory>> {
+        self.directory.subscribe()
+    }
+
+    /// Takes `directory` if it is newer than the copy.
+    pub fn learn(&self, directory: Arc<Directory>) {
+        self.directory.send_if_modified(|copy| {
+            let newer = directory.cluster == self.id && directory.revision > copy.revision;
+            if newer {
+                self.credentials.raise_cluster_version(directory.cluster_version);
+                self.update_peers(&directory);
+                if let Some(sink) = self.router.get() {
+                    sink.directory_changed(&directory);
+                }
+                *copy = directory;
+            }
+            newer
+        });
+    }
+
+    /// Reads the meta group, so that the copy holds every change acknowledged before this call.
+    pub async fn refresh(&self) -> Result<Counters, Problem> {
+        let asked_at = Instant::now();
+        let read =
+            ReadMeta { router: self.router_id, directory_revision: self.directory().revision };
+        let state = self.ask_leader(Group::META, read).await?;
+        if let Some(directory) = state.directory {
+            self.learn(directory);
+        }
+        self.confirm(asked_at);
+        Ok(state.counters)
+    }
+
+    /// Returns once every router has the changes acknowledged before this call, or has lapsed.
+    pub async fn await_routers(&self) {
+        let all_lapsed = Instant::now() + limits::DIRECTORY_LAPSE;
+        let ask = async {
+            self.refresh().await.ok()?;
+            let directory = self.directory();
+            let wait = AwaitRouters { revision: directory.revision };
+            if self.call(self.leader(Group::META)?, wait.clone()).await.ok()? {
+                return Some(());
+            }
+            // Another node may have led meta lately, and have granted leases of its own.
+            try_join_all(directory.members.keys().map(|&node| self.call(node, wait.clone())))
+                .await
+                .ok()
+                .map(drop)
+        };
+        if !matches!(tokio::time::timeout_at(all_lapsed, ask).await, Ok(Some(()))) {
+            tokio::time::sleep_until(all_lapsed).await;
+        }
+    }
+
+    fn confirm(&self, as_of: Instant) {
+        if let Some(sink) = self.router.get() {
+            sink.directory_confirmed(as_of);
+        }
+    }
+
+    fn update_peers(&self, directory: &Directory) {
+        let mut peers = self.peers.write();
+        let connect = |(&node, address): (&NodeId, &str)| match peers.get(&node) {
+            Some(peer) if peer.address() == address => (node, peer.clone()),
+            _ => (node, Arc::new(Peer::new(address, self.credentials.clone()))),
+        };
+        let addresses = directory
+            .members
+            .iter()
+            .filter_map(|(node, member)| Some((node, member.address.as_deref()?)));
+        *peers = addresses.map(connect).collect();
+        self.unreachable.lock().retain(|node, _| directory.members.contains_key(node));
+    }
+
+    /// Calls one member. It waits for as long as the connection lives; see [`Self::call_within`].
+    pub async fn call<C: Call>(&self, node: NodeId, call: C) -> Result<C::Reply, CallError> {
+        let to = Some((self.id, node));
+        if let Some((_, handler)) = self.local.get().filter(|&&(local, _)| local == node) {
+            return reply_to::<C>(handler.clone().handle(to, call.into()).await);
+        }
+        let peer = self.peers.read().get(&node).cloned();
+        peer.ok_or_else(|| ConnectError::Io("it has no peer address".into()))?.call(to, call).await
+    }
+
+    pub async fn call_within<C: Call>(
+        &self,
+        node: NodeId,
+        call: C,
+        wait: Duration,
+    ) -> Result<C::Reply, CallError> {
+        tokio::time::timeout(wait, self.call(node, call)).await.unwrap_or(Err(CallError::TIMED_OUT))
+    }
+
+    /// Whether `node` answered the last time that it was watched.
+    pub fn is_reachable(&self, node: NodeId) -> bool {
+        !self.unreachable.lock().contains_key(&node)
+    }
+
+    /// The reports of the members that are up.
+    pub async fn reports(&self) -> BTreeMap<NodeId, NodeReport> {
+        let directory = self.directory();
+        let ask = |&node| async move {
+            Some((node, self.call_within(node, Report, REPORT_WAIT).await.ok()?))
+        };
+        join_all(directory.members.keys().map(ask)).await.into_iter().flatten().collect()
+    }
+}

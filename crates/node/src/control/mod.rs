@@ -1,0 +1,11 @@
+//! The node: its set of replicas, and what it answers to calls.
+
+mod directory_leases;
+mod exports;
+mod metrics;
+mod node;
+mod rpc_handlers;
+mod watchers;
+
+pub use metrics::{Metrics, NodeCollector, TaskCollector};
+pub use node::Node;

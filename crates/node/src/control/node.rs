@@ -1,0 +1,204 @@
+//! The replicas of one process, started and dropped as the directory says.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use linkraft_cluster::Cluster;
+use linkraft_core::api::NodeId;
+use linkraft_rpc::calls::Refusal;
+use linkraft_schema::directory::{Directory, Group, ReplicaId, node_of};
+use linkraft_supervisor::{Fatal, Result};
+use parking_lot::{Mutex, RwLock};
+
+use super::Metrics;
+use super::directory_leases::DirectoryLeases;
+use super::exports::Exports;
+use super::watchers::Watchers;
+use crate::folder::Folder;
+use crate::raft::Replica;
+use crate::raft::{self, Network, Raft, StateMachine};
+use crate::raft::{GroupLog, Log};
+use crate::state_machine::State;
+use crate::store::Store;
+use linkraft_storage::{EngineKind, Prefix};
+use linkraft_supervisor::Supervisor;
+
+const HAND_OVER_WAIT: Duration = Duration::from_secs(3);
+const HAND_OVER_POLL: Duration = Duration::from_millis(20);
+
+pub struct Node {
+    pub id: NodeId,
+    pub cluster: Arc<Cluster>,
+    pub folder: Arc<Folder>,
+    pub store: Arc<Store>,
+    pub engine: EngineKind,
+    pub metrics: Metrics,
+    pub leases: DirectoryLeases,
+    pub watchers: Watchers,
+    pub exports: Exports,
+    pub disk_bytes: AtomicU64,
+    pub is_stopping: AtomicBool,
+    log: Log,
+    /// For the newest log entries of all groups together.
+    tail_bytes: usize,
+    replicas: RwLock<BTreeMap<Group, Arc<Replica>>>,
+    /// The tables found at start-up that no replica has opened.
+    unopened: Mutex<BTreeMap<ReplicaId, Prefix>>,
+}
+
+impl Node {
+    /// Opens the log and the store. Nothing runs until [`Self::host_stored`].
+    pub async fn open(
+        id: NodeId,
+        cluster: Arc<Cluster>,
+        folder: Arc<Folder>,
+        engine: EngineKind,
+        cache_bytes: usize,
+    ) -> Result<Arc<Self>> {
+        let (metrics, supervisor) = (Metrics::default(), cluster.supervisor().clone());
+        let (log_path, state_path) = (folder.log_path(), folder.state_path());
+        let (for_log, fsync_seconds) = (supervisor.clone(), metrics.fsync_seconds.clone());
+        let (log, (store, tables)) = tokio::try_join!(
+            supervisor.on_disk(move || Log::open(&log_path, for_log, fsync_seconds)),
+            supervisor.on_disk(move || Store::open(&state_path, engine, cache_bytes)),
+        )?;
+        Ok(Arc::new(Self {
+            id,
+            cluster,
+            folder,
+            store,
+            engine,
+            metrics,
+            leases: DirectoryLeases::default(),
+            watchers: Watchers::new(),
+            exports: Exports::default(),
+            disk_bytes: AtomicU64::new(0),
+            is_stopping: AtomicBool::new(false),
+            log,
+            tail_bytes: cache_bytes / 32,
+            replicas: RwLock::default(),
+            unopened: Mutex::new(tables),
+        }))
+    }
+
+    /// Starts the replicas that the saved directory places here, and deletes the data of any others.
+    /// Checkpoints must be running, because replaying the log may need them to make room.
+    pub async fn host_stored(&self, directory: &Directory) -> Result<()> {
+        let log = self.log.clone();
+        let logged = self.supervisor().on_disk(move || log.replicas()).await?;
+        self.host(directory).await?;
+
+        // What is left belongs to replicas that were moved away just before the last stop.
+        let unopened = std::mem::take(&mut *self.unopened.lock());
+        unopened.into_values().for_each(|prefix| self.store.discard(prefix));
+        let running: Vec<ReplicaId> = self.replicas().iter().map(|replica| replica.id).collect();
+        for replica in logged.into_iter().filter(|replica| !running.contains(replica)) {
+            self.log.discard(replica).await?;
+        }
+        Ok(())
+    }
+
+    pub fn supervisor(&self) -> &Supervisor {
+        self.cluster.supervisor()
+    }
+
+    pub fn replica(&self, group: Group) -> Result<Arc<Replica>, Refusal> {
+        self.replicas.read().get(&group).cloned().ok_or(Refusal::NotHere)
+    }
+
+    pub fn replicas(&self) -> Vec<Arc<Replica>> {
+        self.replicas.read().values().cloned().collect()
+    }
+
+    /// Runs the replicas that `directory` places here and no others. The directory must be saved
+    /// first: a replica that was dropped must never be started again, empty, under its old id.
+    pub async fn host(&self, directory: &Directory) -> Result<()> {
+        let wanted: BTreeMap<Group, ReplicaId> = directory
+            .groups()
+            .filter_map(|(group, placement)| Some((group, placement.replica_on(self.id)?)))
+            .collect();
+        for replica in self
+            .replicas()
+            .into_iter()
+            .filter(|replica| wanted.get(&replica.group) != Some(&replica.id))
+        {
+            self.replicas.write().remove(&replica.group);
+            replica.raft.shutdown().await.map_err(Fatal::bug)?;
+            let state = replica.state.clone();
+            let discard = move || {
+                state.discard();
+                Ok(())
+            };
+            self.supervisor().on_disk(discard).await?;
+            self.log.discard(replica.id).await?;
+            tracing::info!("{} has moved off this node", replica.group);
+        }
+        let missing = wanted.iter().filter(|&(&group, _)| self.replica(group).is_err());
+        let tail_bytes = self.tail_bytes / directory.placements.len();
+        try_join_all(missing.map(|(&group, &id)| self.start(group, id, tail_bytes))).await.map(drop)
+    }
+
+    async fn start(&self, group: Group, id: ReplicaId, tail_bytes: usize) -> Result<()> {
+        let (log, store, prefix) =
+            (self.log.clone(), self.store.clone(), self.unopened.lock().remove(&id));
+        let (log, state) = self
+            .supervisor()
+            .on_disk(move || {
+                Ok((GroupLog::open(&log, id, tail_bytes)?, State::open(&store, id, prefix)?))
+            })
+            .await?;
+        let network = Network { cluster: self.cluster.clone(), group };
+        let machine = StateMachine { state: state.clone(), supervisor: self.supervisor().clone() };
+        let raft = Raft::new(id, Arc::new(raft::config(group)), network, log, machine)
+            .await
+            // A failure of the log or the store has been reported as such before this.
+            .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
+        self.replicas.write().insert(
+            group,
+            Arc::new(Replica::new(id, group, raft, state, self.supervisor().clone())),
+        );
+        Ok(())
+    }
+
+    /// Passes on every lead that another node can take, and seeks no more.
+    pub async fn hand_over_all(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.replicas().iter().for_each(|replica| replica.raft.runtime_config().elect(false));
+        let hand_over = async {
+            for turn in 0.. {
+                let mut is_done = true;
+                for (place, replica) in
+                    self.replicas().iter().filter(|replica| replica.raft.is_leader()).enumerate()
+                {
+                    let others: Vec<NodeId> = replica
+                        .voters_keeping_up()
+                        .into_iter()
+                        .map(node_of)
+                        .filter(|&node| node != self.id)
+                        .collect();
+                    // A hand-over that has had time to work and has not is tried on another node.
+                    if let Some(&to) = others.iter().cycle().nth(place + turn / 25) {
+                        is_done = false;
+                        if turn % 25 == 0
+                            && let Err(refusal) = replica.hand_over(to).await
+                        {
+                            tracing::debug!("cannot hand over {}: {refusal}", replica.group);
+                        }
+                    }
+                }
+                // This node's vote may be needed, so it stays until the successors are elected.
+                let is_led = |replica: &Arc<Replica>| self.cluster.leader(replica.group).is_some();
+                if is_done && (turn == 0 || self.replicas().iter().all(is_led)) {
+                    return;
+                }
+                tokio::time::sleep(HAND_OVER_POLL).await;
+            }
+        };
+        if tokio::time::timeout(HAND_OVER_WAIT, hand_over).await.is_err() {
+            tracing::warn!("stopping without having handed over every lead");
+        }
+    }
+}

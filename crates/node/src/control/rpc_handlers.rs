@@ -1,0 +1,234 @@
+//! How a node answers each call of the peer protocol.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use linkraft_core::shard::ShardId;
+use linkraft_rpc::calls::{
+    Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, ReadMeta, ReadTally,
+    Refusal, Reply, Request, Response, Watch, Watched,
+};
+use linkraft_schema::codec;
+use linkraft_schema::command::Command;
+use linkraft_schema::directory::Group;
+use openraft::LogIdOptionExt;
+use tokio::time::Instant;
+
+use super::Node;
+use crate::fault_injection;
+use crate::raft::Message;
+use crate::raft::Replica;
+use crate::state_machine::ANSWER_BYTES;
+use crate::state_machine::VIEW_LOST;
+
+/// How many links a list looks at while it holds up applying.
+const LIST_STEP: usize = 256;
+const MARK_WAIT: Duration = Duration::from_secs(10);
+const MARK_POLL: Duration = Duration::from_millis(10);
+
+/// An entry that some replica cannot decode would stop that replica, at every start.
+fn check_command(command: &[u8]) -> Result<(), Refusal> {
+    let Command { header, ops } = codec::decode(command).map_err(Refusal::failed)?;
+    if ops.iter().any(|op| op.needs() > header.cluster_version) {
+        return Err(Refusal::failed("the command has an operation beyond its cluster version"));
+    }
+    Ok(())
+}
+
+impl Node {
+    pub async fn answer(&self, request: Request) -> Response {
+        Ok(match request {
+            Request::Introduce(_) => {
+                return Err(Refusal::failed("only a process can introduce itself"));
+            }
+            Request::Raft(call) => Reply::Raft(self.deliver_raft_message(call).await?),
+            Request::Propose(Propose { group, command }) => {
+                check_command(&command)?;
+                Reply::Propose(self.replica(group)?.propose(command).await?)
+            }
+            Request::Watch(watch) => Reply::Watch(self.watched(watch).await),
+            Request::Lookup(lookup) => Reply::Lookup(self.look_up(lookup).await?),
+            Request::ReadTally(ReadTally { shard, key }) => {
+                let replica = self.confirmed_leader(shard).await?;
+                let read = replica.read(move |machine| {
+                    machine
+                        .link(&key)?
+                        .map(|record| Ok(Box::new((machine.tally(&key, &record)?, record))))
+                        .transpose()
+                });
+                Reply::ReadTally(read.await?)
+            }
+            Request::List(list) => Reply::List(self.list(list).await?),
+            Request::Census(census) => Reply::Census(
+                self.confirmed_leader(census.shard)
+                    .await?
+                    .read(|machine| Ok(machine.census().clone()))
+                    .await?,
+            ),
+            Request::ReadMeta(read) => Reply::ReadMeta(self.read_meta(read).await?),
+            Request::AwaitRouters(wait) => {
+                let meta_lead = async { self.replica(Group::META).ok()?.lead(None).await };
+                let is_sole_grantor =
+                    meta_lead.await.is_some_and(|lead| self.leases.is_sole_grantor(lead.term));
+                self.leases.wait_for(wait.revision).await;
+                Reply::AwaitRouters(is_sole_grantor)
+            }
+            Request::Report(_) => Reply::Report(self.report()),
+            Request::HandOver(order) => {
+                Reply::HandOver(self.replica(order.group)?.hand_over(order.to).await?)
+            }
+            Request::OpenExport(open) => Reply::OpenExport(
+                self.exports.open(self.confirmed_leader(open.shard).await?).await?,
+            ),
+            Request::Export(export) => {
+                Reply::Export(self.exports.next(export.view, self.supervisor()).await?)
+            }
+            Request::Digest(digest) => Reply::Digest(self.digest(digest).await?),
+        })
+    }
+
+    async fn deliver_raft_message(&self, call: Raft) -> Result<bytes::Bytes, Refusal> {
+        let replica = Some(self.replica(call.group)?)
+            .filter(|replica| replica.id == call.to)
+            .ok_or(Refusal::NotHere)?;
+        replica.receive(codec::from_bytes::<Message>(&call.message).map_err(Refusal::failed)?).await
+    }
+
+    async fn confirmed_leader(&self, shard: ShardId) -> Result<Arc<Replica>, Refusal> {
+        let replica = self.replica(Group::of(shard))?;
+        replica.read_index().await.map(|()| replica)
+    }
+
+    async fn watched(&self, watch: Watch) -> Watched {
+        self.watchers.note(watch.supports);
+        let replicas = self.replicas();
+        let seen = |group: Group| watch.seen.get(usize::from(group.shard()?)).copied();
+        let leads =
+            join_all(replicas.iter().map(|replica| replica.lead(seen(replica.group)))).await;
+        let leads: Vec<_> = leads.into_iter().flatten().collect();
+        let meta_term = leads.iter().find(|lead| lead.group == Group::META).map(|lead| lead.term);
+        self.leases.note(watch.router, watch.directory_revision, meta_term);
+        // Read after the proof and the lease, so that the copy is at least as new as either.
+        if let Some(applied) = replicas
+            .first()
+            .and_then(|meta| meta.state.summary(|summary| summary.directory.clone()))
+        {
+            self.cluster.learn(applied);
+        }
+        Watched {
+            leads,
+            directory: Some(self.cluster.directory())
+                .filter(|copy| copy.revision > watch.directory_revision),
+        }
+    }
+
+    async fn read_meta(&self, read: ReadMeta) -> Result<MetaState, Refusal> {
+        let meta = self.replica(Group::META)?;
+        meta.read_index().await?;
+        self.leases.grant(read.router, read.directory_revision);
+        let (directory, counters) =
+            meta.read(|machine| Ok((machine.directory().cloned(), machine.counters()?))).await?;
+        let directory = directory.ok_or(Refusal::NotLeader)?;
+        Ok(MetaState {
+            directory: (directory.revision > read.directory_revision).then_some(directory),
+            counters,
+        })
+    }
+
+    async fn look_up(&self, lookup: Lookup) -> Result<Found, Refusal> {
+        let replica = self.replica(Group::of(lookup.shard))?;
+        if lookup.linearizable && fault_injection::is_broken("follower-misses") {
+            let follower = replica
+                .raft
+                .voter_ids()
+                .find(|&id| id != replica.id)
+                .map(linkraft_schema::directory::node_of);
+            let stale = Lookup { linearizable: false, ..lookup.clone() };
+            if let Some(follower) = follower
+                && let Ok(found) = self.cluster.call_within(follower, stale, MARK_WAIT).await
+            {
+                return Ok(found);
+            }
+        }
+        if lookup.linearizable {
+            replica.read_index().await?;
+        }
+        let read = replica.read(move |machine| {
+            let (mut links, mut bytes) = (Vec::with_capacity(lookup.keys.len()), 0);
+            for key in &lookup.keys {
+                let record = machine.link(key)?;
+                let clicks = record
+                    .as_ref()
+                    .filter(|_| lookup.with_clicks)
+                    .map(|record| machine.tally(key, record))
+                    .transpose()?;
+                bytes += record.as_ref().map_or(0, |record| record.text_bytes());
+                links.push(record.map(|record| (record, clicks.map_or(0, |tally| tally.clicks))));
+                if bytes >= ANSWER_BYTES {
+                    break;
+                }
+            }
+            Ok(Found { changes: machine.changes(), links })
+        });
+        read.await
+    }
+
+    async fn list(&self, list: List) -> Result<Listed, Refusal> {
+        let replica = self.confirmed_leader(list.shard).await?;
+        let filter = Arc::new(list.filter);
+        let (mut listed, mut bytes) =
+            (Listed { links: Vec::new(), examined: 0, reached: list.after }, 0);
+        loop {
+            // Steps grow while the filter turns links away.
+            let count = list
+                .wanted
+                .saturating_sub(listed.links.len())
+                .max(listed.examined)
+                .clamp(1, LIST_STEP);
+            let (filter, after) = (filter.clone(), listed.reached.take());
+            let step =
+                replica.read(move |machine| machine.list(&filter, after.as_ref(), count)).await?;
+            bytes += step.links.iter().map(|(_, link)| link.record.text_bytes()).sum::<usize>();
+            listed.links.extend(step.links);
+            (listed.examined, listed.reached) = (listed.examined + step.examined, step.reached);
+            if listed.reached.is_none()
+                || listed.links.len() >= list.wanted
+                || listed.examined >= list.budget
+                || bytes >= ANSWER_BYTES
+            {
+                return Ok(listed);
+            }
+        }
+    }
+
+    pub fn report(&self) -> NodeReport {
+        NodeReport {
+            release: env!("CARGO_PKG_VERSION").into(),
+            engine: self.engine.to_string(),
+            disk_bytes: self.disk_bytes.load(Ordering::Relaxed),
+            stopping: self.is_stopping.load(Ordering::Relaxed),
+            replicas: self
+                .replicas()
+                .iter()
+                .map(|replica| (replica.group, replica.report()))
+                .collect(),
+        }
+    }
+
+    async fn digest(&self, digest: Digest) -> Result<(u64, [u8; 32]), Refusal> {
+        let (replica, deadline) = (self.replica(digest.group)?, Instant::now() + MARK_WAIT);
+        let view = loop {
+            if let Some(view) = replica.state.take_marked_view(digest.mark) {
+                break view;
+            } else if Instant::now() >= deadline {
+                return Err(Refusal::failed("it has not caught up to the point of comparison"));
+            }
+            tokio::time::sleep(MARK_POLL).await;
+        };
+        let index = view.header.applied.index().unwrap_or_default();
+        let hash = replica.on_disk(move || view.digest()).await?;
+        Ok((index, hash.ok_or_else(|| Refusal::failed(VIEW_LOST))?))
+    }
+}

@@ -1,0 +1,251 @@
+//! One running replica of one group.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use linkraft_cluster::health::CAUGHT_UP_LAG;
+use linkraft_core::api::NodeId;
+use linkraft_core::time::Time;
+use linkraft_rpc::calls::{Lead, PROOF_AGE, Refusal, ReplicaReport};
+use linkraft_schema::codec;
+use linkraft_schema::command::{CommandHeader, Op};
+use linkraft_schema::directory::{Group, ReplicaId, node_of};
+use linkraft_schema::outcome::{Applied, Outcome};
+use openraft::async_runtime::watch::WatchReceiver;
+use openraft::errors::{ClientWriteError, RaftError};
+use openraft::raft::StreamAppendError;
+use openraft::{Instant, LinearizerOption, LogIdOptionExt, RaftMetrics, ReadPolicy};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::snapshot::Incoming;
+use super::{Message, Raft};
+use crate::raft_types::{Payload, Types};
+use crate::state_machine::Machine;
+use crate::state_machine::State;
+use linkraft_schema::version::ClusterVersion;
+use linkraft_supervisor::{Fatal, Supervisor};
+
+/// Each router has one or two under way.
+const PROPOSALS: usize = 512;
+const PROPOSAL_WAIT: Duration = Duration::from_secs(10);
+const READ_WAIT: Duration = Duration::from_secs(5);
+/// One group that is slow to prove itself must not hold up the node's answer about the others.
+const PROOF_WAIT: Duration = Duration::from_millis(250);
+/// A follower that has answered within this time counts as up.
+const CONTACT: Duration = Duration::from_millis(600);
+
+pub struct Replica {
+    pub id: ReplicaId,
+    pub group: Group,
+    pub raft: Raft,
+    pub state: Arc<State>,
+    pub incoming: Incoming,
+    /// How many entries each of the last checkpoints holds, oldest first.
+    pub checkpoints: Mutex<VecDeque<u64>>,
+    /// The term up to which elections have been counted.
+    counted_term: AtomicU64,
+    pub is_reconfiguring: AtomicBool,
+    pub is_maintaining: AtomicBool,
+    supervisor: Supervisor,
+    proposals: Semaphore,
+}
+
+impl Replica {
+    pub fn new(
+        id: ReplicaId,
+        group: Group,
+        raft: Raft,
+        state: Arc<State>,
+        supervisor: Supervisor,
+    ) -> Self {
+        Self {
+            id,
+            group,
+            raft,
+            state,
+            incoming: Incoming::default(),
+            checkpoints: Mutex::default(),
+            counted_term: AtomicU64::new(0),
+            is_reconfiguring: AtomicBool::new(false),
+            is_maintaining: AtomicBool::new(false),
+            supervisor,
+            proposals: Semaphore::new(PROPOSALS),
+        }
+    }
+
+    pub fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
+        read(&self.raft.metrics().borrow_watched())
+    }
+
+    /// How many terms have begun since the last call. Those before this replica started are not its own.
+    pub fn new_elections(&self) -> u64 {
+        let term = self.metrics(|metrics| metrics.current_term);
+        match self.counted_term.swap(term, Ordering::Relaxed) {
+            0 => 0,
+            counted => term.saturating_sub(counted),
+        }
+    }
+
+    /// Runs disk work. If it fails the process is stopping, and callers look elsewhere.
+    pub async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Fatal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.supervisor.on_disk(work).await.map_err(|_| Refusal::NotHere)
+    }
+
+    /// Reads what this replica has applied so far.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Machine) -> Result<T, Fatal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let state = self.state.clone();
+        self.on_disk(move || state.read(read)).await?.ok_or(Refusal::NotHere)
+    }
+
+    /// Returns once a quorum has confirmed this leader and it has applied every acknowledged write.
+    pub async fn read_index(&self) -> Result<(), Refusal> {
+        match tokio::time::timeout(READ_WAIT, self.raft.ensure_linearizable(ReadPolicy::ReadIndex))
+            .await
+        {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(_)) => Err(Refusal::NotLeader),
+            Err(_) => Err(Refusal::Busy),
+        }
+    }
+
+    /// What to tell a watcher that has seen `seen` changes, if this replica can prove that it leads.
+    pub async fn lead(&self, seen: Option<u64>) -> Option<Lead> {
+        if !self.raft.is_leader() {
+            return None;
+        }
+        let recently = LinearizerOption::new(Some(PROOF_AGE), true);
+        let prove = async {
+            let proof = self.raft.get_read_linearizer(recently).await.ok()?;
+            // A leader acknowledges a write only after applying it. So once it has applied its own
+            // first entry, it has applied every acknowledged write, however far applying lags.
+            let first_entry = *proof.noop_log_id();
+            if self.state.summary(|summary| summary.header.applied) < Some(first_entry) {
+                proof.await_ready(&self.raft).await.ok()?;
+            }
+            Some(first_entry.leader_id.term)
+        };
+        let term = tokio::time::timeout(PROOF_WAIT, prove).await.ok()??;
+        self.state.summary(|summary| {
+            let is_founded = self.group != Group::META || summary.directory.is_some();
+            let changed = seen.and_then(|seen| summary.changed_since(seen));
+            is_founded.then_some(Lead {
+                group: self.group,
+                term,
+                changes: summary.changes,
+                changed,
+            })
+        })
+    }
+
+    pub async fn propose(&self, command: Bytes) -> Result<Bytes, Refusal> {
+        let _place = self.proposals.try_acquire().map_err(|_| Refusal::Busy)?;
+        match tokio::time::timeout(PROPOSAL_WAIT, self.raft.client_write(Payload(command))).await {
+            Ok(Ok(response)) => Ok(response.data),
+            // Only this variant means that the entry was never appended.
+            Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => {
+                Err(Refusal::NotLeader)
+            }
+            _ => Err(Refusal::Undecided),
+        }
+    }
+
+    /// Proposes an operation of the node's own, once.
+    pub async fn propose_own(
+        &self,
+        cluster_version: ClusterVersion,
+        op: Op,
+    ) -> Result<Option<Outcome>, Refusal> {
+        let header = CommandHeader { cluster_version, request: None, now: Time::now() };
+        let answer = self.propose(header.encode_with(&[&op])).await?;
+        Ok(codec::decode::<Applied>(&answer).map_err(Refusal::failed)?.outcomes.pop())
+    }
+
+    /// Answers another replica.
+    pub async fn receive(&self, message: Message) -> Result<Bytes, Refusal> {
+        fn reply<T: serde::Serialize, E>(result: Result<T, E>) -> Result<Bytes, Refusal> {
+            result.map(|value| codec::to_bytes(&value)).map_err(|_| Refusal::NotHere)
+        }
+        match message {
+            Message::Append(request) => reply(
+                self.raft
+                    .append_entries(request)
+                    .await
+                    .map(|answer| answer.map_err(StreamAppendError::from)),
+            ),
+            Message::PreVote(request) => reply(self.raft.pre_vote(request).await),
+            Message::Vote(request) => reply(self.raft.vote(request).await),
+            Message::TransferLeader(request) => {
+                reply(self.raft.handle_transfer_leader(request).await)
+            }
+            Message::SnapshotPart(part) => {
+                Box::pin(self.incoming.take_part(self, part)).await.map(|()| codec::to_bytes(&()))
+            }
+            Message::SnapshotEnding(ending) => Box::pin(self.incoming.take_ending(self, ending))
+                .await
+                .map(|done| codec::to_bytes(&done)),
+        }
+    }
+
+    /// Where this replica leads: how many entries each other replica has, of those that have
+    /// answered within `contact`.
+    pub fn followers(&self, contact: Duration) -> BTreeMap<ReplicaId, u64> {
+        self.metrics(|metrics| {
+            let is_up = |id| {
+                let answered = metrics.heartbeat.as_ref().and_then(|answers| *answers.get(id)?);
+                answered.is_some_and(|at| at.elapsed() < contact)
+            };
+            let others =
+                metrics.replication.iter().flatten().filter(|&(id, _)| *id != self.id && is_up(id));
+            others.map(|(&id, matched)| (id, matched.next_index())).collect()
+        })
+    }
+
+    /// Where this replica leads: itself, and the voters and learners that keep up with it.
+    pub fn keeping_up(&self) -> Vec<ReplicaId> {
+        let committed = self.metrics(|metrics| metrics.local_committed.next_index());
+        let close = self
+            .followers(CONTACT)
+            .into_iter()
+            .filter(|&(_, held)| held > 0 && held + CAUGHT_UP_LAG >= committed);
+        close.map(|(id, _)| id).chain([self.id]).collect()
+    }
+
+    /// The voters among [`Self::keeping_up`].
+    pub fn voters_keeping_up(&self) -> Vec<ReplicaId> {
+        let keeping_up = self.keeping_up();
+        self.raft.voter_ids().filter(|id| keeping_up.contains(id)).collect()
+    }
+
+    pub async fn hand_over(&self, to: NodeId) -> Result<(), Refusal> {
+        let successor =
+            self.voters_keeping_up().into_iter().find(|&id| node_of(id) == to && id != self.id);
+        let successor = successor
+            .ok_or_else(|| Refusal::failed(format!("node {to} is not a voter that keeps up")))?;
+        self.raft.trigger().transfer_leader(successor).await.map_err(|_| Refusal::NotHere)
+    }
+
+    pub fn report(&self) -> ReplicaReport {
+        let (applied, links) =
+            self.state.summary(|summary| (summary.header.applied.next_index(), summary.links));
+        let is_alone = self.raft.voter_ids().eq([self.id]);
+        let (term, has_quorum) = self.metrics(|metrics| {
+            (
+                metrics.current_term,
+                metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < CONTACT),
+            )
+        });
+        let leads = self.raft.is_leader() && (has_quorum || is_alone);
+        let in_step = leads.then(|| self.voters_keeping_up().into_iter().map(node_of).collect());
+        ReplicaReport { id: self.id, term, applied, links, in_step }
+    }
+}

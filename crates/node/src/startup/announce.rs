@@ -1,0 +1,67 @@
+//! Telling the cluster a process's address, zone, public URL and supported version.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use linkraft_cluster::Cluster;
+use linkraft_core::api::NodeId;
+use linkraft_core::problem::Problem;
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::directory::Member;
+
+use linkraft_schema::version::ClusterVersion;
+
+use super::config::Config;
+
+const ANNOUNCE_PAUSE: Duration = Duration::from_millis(200);
+
+/// Brings the directory into line with this process's flags, once there is a quorum to do it.
+pub async fn announce(config: Config, cluster: Arc<Cluster>, node: Option<NodeId>) {
+    let attempt = async || -> Result<(), Problem> {
+        cluster.refresh().await?;
+        let directory = cluster.directory();
+        if let Some(stored) = node.and_then(|node| directory.members.get(&node)) {
+            let address = config
+                .own_address(stored.address.as_ref())
+                .map_err(|why| Problem::invalid("advertise", why))?;
+            let member = Member {
+                supports: ClusterVersion::NEWEST.number(),
+                address,
+                zone: config.zone.clone(),
+                ..stored.clone()
+            };
+            if member != *stored {
+                cluster.write_meta(MetaOp::Announce(member), None).await?;
+            }
+        }
+        let is_chosen = directory.catalog.base_url_chosen;
+        let follows_listen = !is_chosen && node.is_some() && directory.members.len() == 1;
+        let base_url =
+            config.public_url.as_ref().or(config.listen_url.as_ref().filter(|_| follows_listen));
+        if let Some((base_url, old)) = base_url.zip(directory.catalog.domains.first())
+            && (*base_url != old.base_url || is_chosen != config.public_url.is_some())
+        {
+            let mut new = old.clone();
+            new.move_to(base_url)?;
+            let op = MetaOp::ReplaceDomain {
+                old: old.clone(),
+                new,
+                base_url_chosen: config.public_url.is_some(),
+            };
+            cluster.write_meta(op, None).await?;
+            tracing::info!("short URLs of the default domain now start with {base_url}");
+        }
+        cluster.refresh().await.map(drop)
+    };
+    loop {
+        match attempt().await {
+            Ok(()) => return,
+            Err(problem) if problem.status >= 500 => tokio::time::sleep(ANNOUNCE_PAUSE).await,
+            Err(problem) => {
+                return tracing::warn!(
+                    "cannot apply --advertise, --zone or --public-url: {problem}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Making a backup out of a stopped node's folder, for when a majority is lost for good.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use linkraft_core::backup::Manifest;
+use linkraft_schema::backup::Writer;
+use linkraft_schema::directory::{Directory, Group, Placement, ReplicaId};
+use linkraft_storage::EngineKind;
+use linkraft_supervisor::{Fatal, Supervisor};
+use openraft::LogIdOptionExt;
+
+use super::open_folder;
+use crate::control::Metrics;
+use crate::folder::{Folder, check_is_data_folder};
+use crate::raft::Log;
+use crate::state_machine::{State, VIEW_LOST};
+use crate::store::Store;
+
+const CACHE_BYTES: usize = 512 << 20;
+const REPLAY_BYTES: usize = 4 << 20;
+
+/// Applies the whole log, committed or not: an acknowledged write may be in it without this
+/// replica having heard that it was committed. So nothing here may ever be checkpointed.
+fn replay(log: &Log, state: &Arc<State>) -> Result<(), Fatal> {
+    loop {
+        let (replica, next) =
+            state.summary(|summary| (summary.header.replica, summary.header.applied.next_index()));
+        let entries = log.entries(replica, next..u64::MAX, REPLAY_BYTES)?;
+        match entries.first() {
+            None => return Ok(()),
+            Some(first) if first.log_id.index == next => state.apply(&entries)?,
+            Some(_) => return Err(Fatal::damage("the log does not go on where the state ends")),
+        };
+    }
+}
+
+/// Writes a backup of everything that the node in `data` holds, and changes none of it. A folder of
+/// an earlier format is read as it is. The error is a message for the operator.
+pub async fn salvage(
+    data: &Path,
+    out: impl Write + Send + 'static,
+    supervisor: &Supervisor,
+) -> Result<Manifest, String> {
+    check_is_data_folder(data)?;
+    let (folder, identity, saved) = open_folder(data).await?;
+    let (node, directory) = identity
+        .node
+        .zip(saved)
+        .ok_or_else(|| format!("{} has never held a node", data.display()))?;
+    let whole_replica = |(group, placement): (Group, &Placement)| {
+        let replica =
+            placement.replica_on(node).filter(|replica| !placement.joining.contains(replica));
+        replica.map(|replica| (group, replica)).ok_or_else(|| {
+            format!("node {node} holds no whole replica of {group}, so a backup made from it would lack links")
+        })
+    };
+    let replicas = directory.groups().map(whole_replica).collect::<Result<_, _>>()?;
+    let for_log = supervisor.clone();
+    let work = supervisor.on_disk(move || {
+        let states = load(&folder, identity.engine, replicas, for_log)?;
+        write_backup(&states, directory, out)
+    });
+    let written = supervisor.unless_failed(work).await.map_err(|fatal| fatal.explain(data))?;
+    written.map_err(|error| format!("cannot write the backup: {error}"))
+}
+
+fn load(
+    folder: &Folder,
+    engine: EngineKind,
+    replicas: BTreeMap<Group, ReplicaId>,
+    supervisor: Supervisor,
+) -> Result<BTreeMap<Group, Arc<State>>, Fatal> {
+    let log = Log::open(&folder.log_path(), supervisor, Metrics::default().fsync_seconds)?;
+    let (store, tables) = Store::open(&folder.state_path(), engine, CACHE_BYTES)?;
+    let load_one = |(group, replica)| {
+        let state = State::open(&store, replica, tables.get(&replica).copied())?;
+        replay(&log, &state).map(|()| (group, state))
+    };
+    replicas.into_iter().map(load_one).collect()
+}
+
+/// The outer error is in reading the folder, and the inner one in writing to `out`.
+fn write_backup(
+    states: &BTreeMap<Group, Arc<State>>,
+    saved: Arc<Directory>,
+    mut out: impl Write,
+) -> Result<io::Result<Manifest>, Fatal> {
+    let read_meta = |meta: &Arc<State>| {
+        meta.read(|machine| Ok((machine.directory().cloned(), machine.counters()?)))
+    };
+    let (applied, counters) =
+        states.get(&Group::META).map(read_meta).transpose()?.flatten().unwrap_or_default();
+    // The saved copy can be ahead of this node's meta replica, and behind it too.
+    let newest = applied.filter(|applied| applied.revision > saved.revision).unwrap_or(saved);
+
+    let manifest =
+        Manifest::new(states.values().map(|state| state.summary(|summary| summary.links)).sum());
+    let (mut writer, start) = Writer::start(manifest.clone());
+    let mut written = out.write_all(&start);
+    for (_, state) in states.iter().filter(|&(&group, _)| group != Group::META) {
+        let mut view = state.view()?;
+        while written.is_ok()
+            && let Some(chunk) = view.next_chunk()?.ok_or_else(|| Fatal::bug(VIEW_LOST))?
+        {
+            written = out.write_all(&writer.records(chunk));
+        }
+    }
+    Ok(written.and_then(|()| out.write_all(&writer.finish(&newest, counters))).map(|()| manifest))
+}

@@ -1,0 +1,62 @@
+//! The background work of a running node. Each task runs under the process's supervisor, by name.
+
+mod checkpoints;
+mod cluster_version;
+mod folder_watch;
+mod leader_tasks;
+mod reconciler;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::MissedTickBehavior;
+
+use crate::control::Node;
+use crate::raft::TICK;
+
+const ABANDONED_POLL: Duration = Duration::from_secs(1);
+
+/// Starts the task that has to run before any replica does.
+pub fn start_checkpoints(node: &Arc<Node>) {
+    node.supervisor().spawn("checkpoints", node.clone().keep_checkpointing());
+}
+
+/// Starts all the others.
+pub fn start(node: &Arc<Node>) {
+    let supervisor = node.supervisor();
+    supervisor.spawn("heartbeats", node.clone().send_heartbeats());
+    supervisor.spawn("group_membership", node.clone().tend_groups());
+    supervisor.spawn("placement", node.clone().reconcile());
+    supervisor.spawn("leader_tasks", node.clone().run_leader_tasks());
+    supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
+    supervisor.spawn("cluster_version", node.clone().raise_cluster_version());
+    supervisor.spawn("sweep", node.clone().keep_sweeping());
+    supervisor.spawn("disk_usage", node.clone().keep_measuring_disk());
+    supervisor.spawn("recovered_key", node.clone().watch_for_recovered_key());
+}
+
+impl Node {
+    async fn send_heartbeats(self: Arc<Self>) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            for replica in self.replicas().iter().filter(|replica| replica.raft.is_leader()) {
+                // A group that has stopped is noticed by `tend_groups`.
+                replica.raft.trigger().tick().await.ok();
+            }
+        }
+    }
+
+    /// Frees what was held for a backup, a snapshot or a verification whose caller has gone.
+    async fn drop_abandoned(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(ABANDONED_POLL).await;
+            self.exports.drop_abandoned();
+            for replica in self.replicas() {
+                replica.incoming.drop_if_abandoned();
+                replica.state.drop_old_marks();
+            }
+        }
+    }
+}

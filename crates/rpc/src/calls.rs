@@ -1,0 +1,324 @@
+//! Every request that a node answers, with its reply.
+//!
+//! Neighbouring releases exchange these during an upgrade, so they grow by the rules of
+//! `linkraft_schema`: a new call goes last, a new field is an optional one of a `layout!`, and
+//! neither is sent before the cluster version says that every peer knows it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use linkraft_core::api::{KeyId, NodeId};
+use linkraft_core::code::Code;
+use linkraft_core::domain::DomainId;
+use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::time::Time;
+use linkraft_schema::backup::Chunk;
+use linkraft_schema::link::Record;
+use linkraft_schema::{layout, versioned};
+use serde::{Deserialize, Serialize};
+
+use linkraft_schema::clicks::Tally;
+use linkraft_schema::directory::{Directory, Group, ReplicaId};
+use linkraft_schema::outcome::Stored;
+use linkraft_schema::state::Counters;
+
+/// How old the quorum acknowledgement behind a [`Lead`] can be when the [`Watch`] arrives. It is
+/// longer than the heartbeat interval, so watching costs no round of its own.
+pub const PROOF_AGE: Duration = Duration::from_millis(200);
+
+/// A request with its own type of reply.
+pub trait Call: Into<Request> {
+    type Reply;
+
+    fn take_reply(reply: Reply) -> Option<Self::Reply>;
+}
+
+macro_rules! calls {
+    ($($call:ident -> $reply:ty,)*) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        pub enum Request { $($call($call),)* }
+
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        pub enum Reply { $($call($reply),)* }
+
+        $(
+            impl From<$call> for Request {
+                fn from(call: $call) -> Self {
+                    Self::$call(call)
+                }
+            }
+
+            impl Call for $call {
+                type Reply = $reply;
+
+                fn take_reply(reply: Reply) -> Option<$reply> {
+                    if let Reply::$call(reply) = reply { Some(reply) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+calls! {
+    Introduce -> Introduction,
+    Watch -> Watched,
+    Raft -> Bytes,
+    Propose -> Bytes,
+    Lookup -> Found,
+    ReadTally -> Option<Box<(Tally, Record)>>,
+    List -> Listed,
+    Census -> BTreeMap<DomainId, u64>,
+    ReadMeta -> MetaState,
+    AwaitRouters -> bool,
+    Report -> NodeReport,
+    HandOver -> (),
+    OpenExport -> u64,
+    Export -> Option<Chunk>,
+    Digest -> (u64, [u8; 32]),
+}
+
+/// Why a node gave no reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("it does not lead the group")]
+    NotLeader,
+    /// Says nothing about whether a link exists.
+    #[error("it does not hold the group")]
+    NotHere,
+    #[error("it is too busy")]
+    Busy,
+    #[error("it lost its leadership before the write was decided")]
+    Undecided,
+    /// It is not the node, or not in the cluster, that the caller meant.
+    #[error("{0}")]
+    Stranger(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Refusal {
+    pub fn failed(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+pub type Response = Result<Reply, Refusal>;
+
+/// Asks any process, member or not, who it is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Introduce;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Introduction {
+    pub incarnation: u64,
+    /// The highest cluster version that its release supports.
+    pub supports: u8,
+    /// `None` while its data folder is empty.
+    pub directory: Option<Arc<Directory>>,
+}
+
+/// Asks a node what it leads and what has changed there. Repeated, this is the change stream.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    /// Names one run of the caller's process.
+    pub router: u64,
+    /// The highest cluster version that the caller's release supports.
+    pub supports: u8,
+    pub directory_revision: u64,
+    /// How many of each shard's changes the caller has seen. Empty where it caches no links.
+    pub seen: Vec<u64>,
+}
+
+layout!(Watch { router, supports, directory_revision, seen });
+
+#[derive(Clone, Debug)]
+pub struct Watched {
+    pub leads: Vec<Lead>,
+    /// The node's copy, if it is newer than the caller's.
+    pub directory: Option<Arc<Directory>>,
+}
+
+layout!(Watched { leads } optional { 0: directory });
+
+/// A group whose quorum acknowledged this node as leader within [`PROOF_AGE`].
+#[derive(Clone, Debug)]
+pub struct Lead {
+    pub group: Group,
+    pub term: u64,
+    /// How many times a link of the shard has changed. Creates do not count.
+    pub changes: u64,
+    /// The links changed since the caller's count; `None` where they are no longer all known.
+    pub changed: Option<Vec<LinkKey>>,
+}
+
+layout!(Lead { group, term, changes } optional { 0: changed });
+
+/// A message between two replicas, which only nodes can read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Raft {
+    pub group: Group,
+    pub to: ReplicaId,
+    pub message: Bytes,
+}
+
+/// Asks a leader to replicate an encoded `Command`. The reply is an encoded `Applied`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Propose {
+    pub group: Group,
+    pub command: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub shard: ShardId,
+    pub keys: Vec<LinkKey>,
+    /// Read on the leader after a read-index round. Otherwise any replica answers with what it has.
+    pub linearizable: bool,
+    pub with_clicks: bool,
+}
+
+layout!(Lookup { shard, keys } optional { 0: linearizable, 1: with_clicks });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Found {
+    /// The replica's change count at the time of reading.
+    pub changes: u64,
+    /// Each link and its clicks. The reply stops early once it is large.
+    pub links: Vec<Option<(Record, u64)>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadTally {
+    pub shard: ShardId,
+    pub key: LinkKey,
+}
+
+/// A place in the order of lists, which ascends from the newest link.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    pub created_at: Reverse<Time>,
+    pub domain: DomainId,
+    pub creator: KeyId,
+    /// Links that were made together are indexed together, under the first one's code.
+    pub run: Code,
+    pub place_in_run: u16,
+}
+
+// Clients keep a position as a list's cursor, across upgrades too.
+versioned!(Position, "a cursor", version 1);
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub domain: Option<DomainId>,
+    pub tag: Option<String>,
+    pub creator: Option<KeyId>,
+    /// In lower case.
+    pub text: Option<String>,
+    pub with_deleted: bool,
+}
+
+layout!(Filter {  } optional { 0: domain, 1: tag, 2: creator, 3: text, 4: with_deleted });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct List {
+    pub shard: ShardId,
+    pub filter: Filter,
+    pub after: Option<Position>,
+    /// Stop after finding this many links.
+    pub wanted: usize,
+    /// Stop after looking at this many.
+    pub budget: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    pub links: Vec<(Position, Stored)>,
+    pub examined: usize,
+    /// The last place looked at, or `None` where the shard has no more.
+    pub reached: Option<Position>,
+}
+
+/// Counts a shard's links and tombstones by domain.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Census {
+    pub shard: ShardId,
+}
+
+/// A linearizable read of the meta group.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadMeta {
+    /// As in [`Watch`]: the answer confirms the caller's copy too.
+    pub router: u64,
+    pub directory_revision: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MetaState {
+    /// Left out unless it is newer than the caller's.
+    pub directory: Option<Arc<Directory>>,
+    pub counters: Counters,
+}
+
+/// Returns once each router that holds a lease from this node has this revision of the directory, or
+/// its lease has expired. The reply says whether all leases granted by earlier meta leaders have too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AwaitRouters {
+    pub revision: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report;
+
+#[derive(Clone, Debug)]
+pub struct NodeReport {
+    pub release: String,
+    pub engine: String,
+    pub disk_bytes: u64,
+    /// It is shutting down, and should be given nothing to lead.
+    pub stopping: bool,
+    pub replicas: BTreeMap<Group, ReplicaReport>,
+}
+
+layout!(NodeReport { release, engine, disk_bytes, replicas } optional { 0: stopping });
+
+#[derive(Clone, Debug)]
+pub struct ReplicaReport {
+    pub id: ReplicaId,
+    pub term: u64,
+    /// How many log entries it has applied.
+    pub applied: u64,
+    pub links: u64,
+    /// Where it leads with a quorum: the nodes whose replicas keep up with it, itself included.
+    pub in_step: Option<Vec<NodeId>>,
+}
+
+layout!(ReplicaReport { id, term, applied, links } optional { 0: in_step });
+
+/// Asks a group's leader to pass the lead to another node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HandOver {
+    pub group: Group,
+    pub to: NodeId,
+}
+
+/// Opens a fixed, linearizable view of a shard for [`Export`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenExport {
+    pub shard: ShardId,
+}
+
+/// Reads the next part of a view. The reply is `None` after the last.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Export {
+    pub view: u64,
+}
+
+/// Asks a replica for the log index of an `Op::Mark` and the hash of its contents there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Digest {
+    pub group: Group,
+    pub mark: u64,
+}

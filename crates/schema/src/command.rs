@@ -1,0 +1,276 @@
+//! What goes into a group's log.
+//!
+//! The proposer fixes everything that is not deterministic (codes, time, request id), so every
+//! replica reaches the same outcome. Enums are stored by the place of their variant, so a new
+//! variant goes last.
+
+use bytes::Bytes;
+use linkraft_core::api::{KeyId, NodeId};
+use linkraft_core::code::Code;
+use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::shard::{LinkKey, Point};
+use linkraft_core::time::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::backup::{Saved, SavedDirectory};
+use crate::clicks::ClickBatch;
+use crate::codec::{self, Versioned};
+use crate::directory::{ApiKey, Directory, Group, Member};
+use crate::layout::Layout;
+use crate::link::{Actor, Edit, Record};
+use crate::version::ClusterVersion;
+use crate::{layout, v1, versioned};
+
+/// About how many bytes of operations a proposer gathers into one command.
+pub const COMMAND_BYTES: usize = 512 << 10;
+
+/// One log entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub header: CommandHeader,
+    pub ops: Vec<Op>,
+}
+
+versioned!(Command, "a command", version 2, from v1::Command);
+
+#[derive(Clone, Copy, Debug)]
+pub struct CommandHeader {
+    /// The cluster version that the proposer knew, which covers every operation. It is read first,
+    /// so an older release stops at it rather than at an operation that it cannot decode.
+    pub cluster_version: ClusterVersion,
+    /// `None` for what a leader proposes by itself, which is never sent twice.
+    pub request: Option<RequestId>,
+    pub now: Time,
+}
+
+layout!(CommandHeader { cluster_version, now } optional { 0: request });
+
+impl CommandHeader {
+    /// The stored form of the [`Command`] with these operations, made without copying them.
+    pub fn encode_with(&self, ops: &[&Op]) -> Bytes {
+        codec::to_bytes(&(Command::VERSION, self, ops))
+    }
+}
+
+/// A session has one command under way at a time, so a group need only remember each session's
+/// last answer to give a resend the first result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestId {
+    pub session: u64,
+    pub number: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    Create(Create),
+    Change {
+        key: LinkKey,
+        change: Change,
+        by: Actor,
+        retry: Option<Retry>,
+    },
+    /// Use one of a link's `max_visits`.
+    Visit(LinkKey),
+    /// Hand out the link again if it is still a plain link to `url`.
+    Share {
+        key: LinkKey,
+        url: String,
+    },
+    Clicks(ClickBatch),
+    /// Fold some stored click batches into the links' tallies.
+    FoldClicks,
+    /// Store what a backup holds, where it is not stored yet.
+    Restore(Vec<Saved>),
+    Meta {
+        op: Box<MetaOp>,
+        retry: Option<Retry>,
+    },
+    /// Advance the group's clock by time that its leader measured, and remove what has expired.
+    Tick {
+        secs: u64,
+    },
+    /// Have each replica hold a view of this point in the log, to be hashed.
+    Mark(u64),
+    #[cfg(feature = "next-format")]
+    Annotate {
+        key: LinkKey,
+        note: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Create {
+    pub key: LinkKey,
+    pub naming: Naming,
+    pub record: Record,
+    /// Whether `record.created_at` was given. Otherwise the link gets the command's time.
+    pub dated: bool,
+    pub clicks: u64,
+    pub dedupe: Option<Dedupe>,
+    pub retry: Option<Retry>,
+}
+
+layout!(Create { key, naming, record } optional { 0: dated, 1: clicks, 2: dedupe, 3: retry });
+
+/// Where a create's code came from, which decides what happens if it is taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Naming {
+    /// The request's own: the same content is the same link, and other content a conflict.
+    Custom,
+    /// The URL's hash. If it names something else, the URL claims `spare`.
+    Hashed { spare: Option<Code> },
+    /// Generated: the router will bring another.
+    Drawn,
+}
+
+/// Names a URL's claim on a code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UrlHash {
+    /// Picks the shard that decides.
+    pub point: Point,
+    pub digest: u128,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dedupe {
+    pub url: UrlHash,
+    /// A claimed code in another shard that no longer matches.
+    pub replacing: Option<Code>,
+}
+
+/// An idempotency key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// A hash of the API key's name and the idempotency key.
+    pub key: u128,
+    /// See [`crate::fingerprint`].
+    pub fingerprint: u32,
+    /// The point by which the request was routed, so that a restore can route the claim.
+    pub point: Point,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    Edit(Edit),
+    Delete { purge: bool },
+    Undelete,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum MetaOp {
+    Found(Directory),
+    /// Add a member, unless one has this incarnation.
+    Join(Member),
+    /// Update the address, zone and supported version of the member with this incarnation.
+    Announce(Member),
+    Leave(NodeId),
+    /// Drop a leaving member that holds nothing.
+    Forget(NodeId),
+    Move {
+        group: Group,
+        epoch: u64,
+        add: Option<NodeId>,
+        remove: Option<NodeId>,
+    },
+    /// The group's voters are those of this epoch's placement.
+    Settle {
+        group: Group,
+        epoch: u64,
+    },
+    /// Add a domain, which gets the next id.
+    AddDomain(#[serde(with = "layout")] Domain),
+    ReplaceDomain {
+        #[serde(with = "layout")]
+        old: Domain,
+        #[serde(with = "layout")]
+        new: Domain,
+        base_url_chosen: bool,
+    },
+    AddKey(ApiKey),
+    RevokeKey(KeyId),
+    LeaseRange {
+        domain: DomainId,
+        count: u64,
+    },
+    /// Grant or renew a Snowflake machine id.
+    LeaseMachine {
+        holder: u64,
+    },
+    Fence {
+        backup: String,
+    },
+    Unfence,
+    /// Replace the catalog and counters with a backup's, keeping the restoring key.
+    Load {
+        saved: SavedDirectory,
+        keep: ApiKey,
+    },
+    FinishRestore {
+        backup: String,
+    },
+    /// Raise the cluster version to this, if every member supports it. It is a bare number because a
+    /// member that does not must still be able to decode the command and reject it.
+    RaiseVersion(u8),
+}
+
+impl Create {
+    /// See [`Op::needs`].
+    pub fn needs(&self) -> ClusterVersion {
+        Layout::needs(self).max(self.record.needs())
+    }
+}
+
+impl MetaOp {
+    fn needs(&self) -> ClusterVersion {
+        match self {
+            Self::Found(directory) => directory.cluster_version,
+            Self::Load { saved, keep } => saved.cluster_version.max(keep.needs()),
+            Self::Join(member) | Self::Announce(member) => member.needs(),
+            Self::AddDomain(domain) | Self::ReplaceDomain { new: domain, .. } => domain.needs(),
+            Self::AddKey(key) => key.needs(),
+            Self::Leave(_)
+            | Self::Forget(_)
+            | Self::Move { .. }
+            | Self::Settle { .. }
+            | Self::RevokeKey(_)
+            | Self::LeaseRange { .. }
+            | Self::LeaseMachine { .. }
+            | Self::Fence { .. }
+            | Self::Unfence
+            | Self::FinishRestore { .. } => ClusterVersion::FIRST,
+            Self::RaiseVersion(_) => const { ClusterVersion::known(2) },
+        }
+    }
+}
+
+impl Op {
+    /// The cluster version from which this may be proposed. Every variant is listed, so that a new
+    /// one cannot be left without a version.
+    pub fn needs(&self) -> ClusterVersion {
+        match self {
+            Self::Create(create) => create.needs(),
+            Self::Change { change: Change::Edit(edit), .. } => edit.needs(),
+            Self::Restore(saved) => saved.iter().map(Saved::needs).max().unwrap_or_default(),
+            Self::Meta { op, .. } => op.needs(),
+            Self::Change { change: Change::Delete { .. } | Change::Undelete, .. }
+            | Self::Visit(_)
+            | Self::Share { .. }
+            | Self::Clicks(_)
+            | Self::FoldClicks
+            | Self::Tick { .. }
+            | Self::Mark(_) => ClusterVersion::FIRST,
+            #[cfg(feature = "next-format")]
+            Self::Annotate { .. } => const { ClusterVersion::known(3) },
+        }
+    }
+
+    /// Roughly its encoded size.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Create(Create { key, record, .. }) => 96 + key.code.len() + record.text_bytes(),
+            Self::Change { change: Change::Edit(edit), .. } => 1024 + codec::to_bytes(edit).len(),
+            Self::Restore(saved) => saved.iter().map(Saved::weight).sum(),
+            _ => 1024,
+        }
+    }
+}

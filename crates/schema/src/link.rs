@@ -1,0 +1,331 @@
+//! A link as it is stored, and what may happen to it.
+
+use linkraft_core::api::KeyId;
+use linkraft_core::limits;
+use linkraft_core::time::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::rejection::Rejection;
+use crate::{layout, v1, versioned};
+
+pub const DEFAULT_REDIRECT_STATUS: u16 = 302;
+
+/// Who disabled or deleted a link. Only an admin undoes what an admin did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Actor {
+    Writer,
+    Admin,
+}
+
+/// When and how a link redirects. A link with the default rules is *plain*.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub starts_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub max_visits: Option<u64>,
+    /// `None` is [`DEFAULT_REDIRECT_STATUS`].
+    pub redirect_status: Option<u16>,
+    pub forward_query: bool,
+}
+
+layout!(Rules {} optional {
+    0: starts_at,
+    1: expires_at,
+    2: max_visits,
+    3: redirect_status,
+    4: forward_query,
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deletion {
+    pub at: Time,
+    pub by: Actor,
+    pub purged: bool,
+}
+
+/// A stored link. A deleted one stays as its code's tombstone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub url: String,
+    pub created_at: Time,
+    pub created_by: KeyId,
+    /// `None` until the first change.
+    pub updated_at: Option<Time>,
+    pub version: u64,
+    pub title: Option<String>,
+    pub tags: Vec<String>,
+    pub rules: Rules,
+    /// How many of `max_visits` are used.
+    pub visits: u64,
+    /// Whether dedupe handed it to a second request.
+    pub shared: bool,
+    pub disabled: Option<Actor>,
+    pub deleted: Option<Deletion>,
+    #[cfg(feature = "next-format")]
+    pub note: Option<String>,
+}
+
+layout!(Record { url, created_at, created_by, version } optional {
+    0: title,
+    1: tags,
+    2: rules,
+    3: shared,
+    4: updated_at,
+    5: visits,
+    6: disabled,
+    7: deleted,
+    #[cfg(feature = "next-format")]
+    8: note since 3,
+});
+versioned!(Record, "a link", version 2, from v1::Record);
+
+/// Whether a link redirects at a given time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    NotStarted,
+    Live,
+    Gone,
+}
+
+impl Rules {
+    pub fn liveness_at(&self, now: Time) -> Liveness {
+        if self.expires_at.is_some_and(|expires| now >= expires) {
+            Liveness::Gone
+        } else if self.starts_at.is_some_and(|starts| now < starts) {
+            Liveness::NotStarted
+        } else {
+            Liveness::Live
+        }
+    }
+
+    /// Checks the rules and gives each its one spelling.
+    pub fn checked(mut self) -> Result<Self, Rejection> {
+        self.redirect_status =
+            self.redirect_status.filter(|&status| status != DEFAULT_REDIRECT_STATUS);
+        if self.redirect_status.is_some_and(|status| ![301, 307, 308].contains(&status)) {
+            return Err(Rejection::BadRedirectStatus);
+        }
+        if self.max_visits.is_some_and(|visits| !(1..=limits::COUNT).contains(&visits)) {
+            return Err(Rejection::BadMaxVisits);
+        }
+        if self.starts_at.zip(self.expires_at).is_some_and(|(starts, expires)| expires <= starts) {
+            return Err(Rejection::ExpiresBeforeStart);
+        }
+        Ok(self)
+    }
+}
+
+impl Record {
+    /// The size of its URL and labels.
+    pub fn text_bytes(&self) -> usize {
+        self.url.len() + self.title.iter().chain(&self.tags).map(String::len).sum::<usize>()
+    }
+
+    pub fn is_purged(&self) -> bool {
+        self.deleted.is_some_and(|deletion| deletion.purged)
+    }
+
+    /// Whether it is deleted, disabled or used up, whatever the time.
+    pub fn is_gone(&self) -> bool {
+        self.deleted.is_some()
+            || self.disabled.is_some()
+            || self.rules.max_visits.is_some_and(|max| self.visits >= max)
+    }
+
+    /// Whether it redirects whenever it is asked, with the default settings.
+    pub fn is_plain(&self) -> bool {
+        self.rules == Rules::default() && self.disabled.is_none() && self.deleted.is_none()
+    }
+
+    /// Whether a request for `other` asks for nothing but what is already here.
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        (&self.url, &self.title, &self.tags, self.rules)
+            == (&other.url, &other.title, &other.tags, other.rules)
+            && self.disabled.is_some() == other.disabled.is_some()
+            && self.deleted.is_some() == other.deleted.is_some()
+    }
+
+    /// Whether the code, URL, title or a tag contains `needle`, which is in lower case.
+    pub fn mentions(&self, code: &str, needle: &str) -> bool {
+        let labels = self.title.iter().chain(&self.tags).map(String::as_str);
+        [code, &self.url].into_iter().chain(labels).any(|text| text.to_lowercase().contains(needle))
+    }
+
+    /// Refuses to treat a tombstone as a link.
+    pub fn check_not_deleted(&self) -> Result<(), Rejection> {
+        match self.deleted {
+            None => Ok(()),
+            Some(Deletion { purged: true, .. }) => Err(Rejection::LinkPurged),
+            Some(_) => Err(Rejection::LinkDeleted),
+        }
+    }
+
+    /// The link after an edit whose URL, title and tags are already in their stored form.
+    pub fn edited(&self, patch: &Edit, by: Actor, now: Time) -> Result<Self, Rejection> {
+        self.check_not_deleted()?;
+        if patch.if_version.as_ref().is_some_and(|versions| !versions.contains(&self.version)) {
+            return Err(Rejection::StaleVersion { current: self.version });
+        }
+        let mut next = self.clone();
+        if let Some(url) = patch.url.as_ref().filter(|&url| *url != self.url) {
+            if self.shared && !patch.force {
+                return Err(Rejection::SharedLink);
+            }
+            next.url = url.clone();
+        }
+        next.title = patch.title.clone().unwrap_or(next.title);
+        next.tags = patch.tags.clone().unwrap_or(next.tags);
+        next.rules = Rules {
+            starts_at: patch.starts_at.unwrap_or(self.rules.starts_at),
+            expires_at: patch.expires_at.unwrap_or(self.rules.expires_at),
+            max_visits: patch.max_visits.unwrap_or(self.rules.max_visits),
+            redirect_status: patch.redirect_status.unwrap_or(self.rules.redirect_status),
+            forward_query: patch.forward_query.unwrap_or(self.rules.forward_query),
+        }
+        .checked()?;
+        match patch.disabled {
+            Some(true) => next.disabled = self.disabled.max(Some(by)),
+            Some(false) if self.disabled > Some(by) => {
+                return Err(Rejection::DisabledByAdmin);
+            }
+            Some(false) => next.disabled = None,
+            None => {}
+        }
+        Ok(self.succeeded_by(next, now))
+    }
+
+    pub fn after_delete(&self, purge: bool, by: Actor, now: Time) -> Self {
+        let at = self.deleted.map_or(now, |earlier| earlier.at);
+        let by = self.deleted.map_or(by, |earlier| earlier.by.max(by));
+        let deleted = Some(Deletion { at, by, purged: purge || self.is_purged() });
+        // Creation time and creator stay, because the list index finds the tombstone by them.
+        let bare =
+            Self { created_at: self.created_at, created_by: self.created_by, ..Self::default() };
+        let kept = if purge && !self.is_purged() { bare } else { self.clone() };
+        self.succeeded_by(Self { deleted, ..kept }, now)
+    }
+
+    pub fn after_undelete(&self, by: Actor, now: Time) -> Result<Self, Rejection> {
+        if self.is_purged() {
+            self.check_not_deleted()?;
+        }
+        if self.deleted.is_some_and(|deletion| deletion.by > by) {
+            return Err(Rejection::DeletedByAdmin);
+        }
+        Ok(self.succeeded_by(Self { deleted: None, ..self.clone() }, now))
+    }
+
+    #[cfg(feature = "next-format")]
+    pub fn with_note(&self, note: &str, now: Time) -> Result<Self, Rejection> {
+        self.check_not_deleted()?;
+        Ok(self.succeeded_by(Self { note: Some(note.into()), ..self.clone() }, now))
+    }
+
+    /// Makes `next` the next version, unless nothing changed.
+    fn succeeded_by(&self, next: Self, now: Time) -> Self {
+        if next == *self {
+            return next;
+        }
+        Self { version: self.version.saturating_add(1), updated_at: Some(now), ..next }
+    }
+}
+
+/// A checked change to a link, with its conditions. `None` leaves a field alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Edit {
+    pub url: Option<String>,
+    pub title: Option<Option<String>>,
+    pub tags: Option<Vec<String>>,
+    pub starts_at: Option<Option<Time>>,
+    pub expires_at: Option<Option<Time>>,
+    pub max_visits: Option<Option<u64>>,
+    pub redirect_status: Option<Option<u16>>,
+    pub forward_query: Option<bool>,
+    pub disabled: Option<bool>,
+    /// The link must be at one of these versions.
+    pub if_version: Option<Vec<u64>>,
+    /// Change the URL even of a shared link.
+    pub force: bool,
+}
+
+layout!(Edit {} optional {
+    0: url,
+    1: title,
+    2: tags,
+    3: starts_at,
+    4: expires_at,
+    5: max_visits,
+    6: redirect_status,
+    7: forward_query,
+    8: disabled,
+    9: if_version,
+    10: force,
+});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: fn() -> Time = || Time::from_millis(5);
+
+    fn link() -> Record {
+        Record {
+            url: "https://a.example/".into(),
+            title: Some("A".into()),
+            version: 1,
+            ..Record::default()
+        }
+    }
+
+    #[test]
+    fn a_plain_link_stores_one_byte_for_all_the_fields_that_it_lacks() {
+        let plain =
+            Record { url: "u".into(), created_by: KeyId(3), version: 1, ..Record::default() };
+        // The format's version, the mask, the URL, the time, the key and the link's version.
+        assert_eq!(crate::codec::encode(&plain), [2, 0, 1, b'u', 0, 3, 1][..]);
+    }
+
+    #[test]
+    fn only_a_change_makes_a_version() {
+        let same = Edit { url: Some(link().url), ..Edit::default() };
+        assert_eq!(link().edited(&same, Actor::Writer, NOW()).unwrap(), link());
+        let cleared = link()
+            .edited(&Edit { title: Some(None), ..Edit::default() }, Actor::Writer, NOW())
+            .unwrap();
+        assert_eq!((cleared.title, cleared.version, cleared.updated_at), (None, 2, Some(NOW())));
+    }
+
+    #[test]
+    fn a_shared_links_url_needs_force() {
+        let shared = Record { shared: true, ..link() };
+        let edit = Edit { url: Some("https://b.example/".into()), ..Edit::default() };
+        assert_eq!(shared.edited(&edit, Actor::Admin, NOW()), Err(Rejection::SharedLink));
+        assert!(shared.edited(&Edit { force: true, ..edit }, Actor::Writer, NOW()).is_ok());
+    }
+
+    #[test]
+    fn a_writer_cannot_launder_an_admins_decision() {
+        let set = |link: &Record, disabled, by| {
+            link.edited(&Edit { disabled: Some(disabled), ..Edit::default() }, by, NOW())
+        };
+        let twice = set(&set(&link(), true, Actor::Admin).unwrap(), true, Actor::Writer).unwrap();
+        assert_eq!(set(&twice, false, Actor::Writer), Err(Rejection::DisabledByAdmin));
+        assert_eq!(set(&twice, false, Actor::Admin).unwrap().disabled, None);
+
+        let deleted = link().after_delete(false, Actor::Admin, NOW()).after_delete(
+            false,
+            Actor::Writer,
+            NOW(),
+        );
+        assert_eq!(deleted.after_undelete(Actor::Writer, NOW()), Err(Rejection::DeletedByAdmin));
+        assert_eq!(deleted.after_undelete(Actor::Admin, NOW()).unwrap().url, link().url);
+    }
+
+    #[test]
+    fn a_purge_keeps_no_content_and_is_final() {
+        let purged = link().after_delete(true, Actor::Admin, NOW());
+        assert_eq!((purged.url.as_str(), &purged.title), ("", &None));
+        assert_eq!(purged.after_delete(true, Actor::Admin, NOW()), purged);
+        assert_eq!(purged.after_undelete(Actor::Admin, NOW()), Err(Rejection::LinkPurged));
+    }
+}

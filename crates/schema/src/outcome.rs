@@ -1,0 +1,65 @@
+//! What applying a command answers. Groups remember answers for retries, so these are stored too.
+
+use std::ops::Range;
+
+use linkraft_core::code::Code;
+use linkraft_core::domain::Domain;
+use serde::{Deserialize, Serialize};
+
+use crate::directory::ApiKey;
+use crate::domain::boxed as boxed_domain;
+use crate::link::Record;
+use crate::rejection::Rejection;
+use crate::{v1, versioned};
+
+/// A link with its code and click total.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    pub code: Code,
+    pub record: Record,
+    pub clicks: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    /// The link is stored as asked, under the create's own code.
+    Created,
+    /// The link is stored as asked, under the spare code.
+    CreatedSpare,
+    /// The link that was there already, or the link after a change.
+    Link(Box<Stored>),
+    /// The code names something else; bring another.
+    Taken,
+    /// The URL's claim names a code of another shard.
+    ClaimedElsewhere(Code),
+    /// The idempotency key made the link with this code, which is in another shard.
+    MadeElsewhere(Code),
+    /// The visit is counted; the link is as it was before.
+    Visited(Box<Stored>),
+    Refused(Rejection),
+    /// The operation did one step of its work, and should be proposed again.
+    More,
+    Domain(#[serde(with = "boxed_domain")] Box<Domain>),
+    Key(Box<ApiKey>),
+    /// Empty once the code space is used up.
+    Range(Range<u64>),
+    Machine(u16),
+}
+
+impl From<Rejection> for Outcome {
+    fn from(rejection: Rejection) -> Self {
+        Self::Refused(rejection)
+    }
+}
+
+/// A command's answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Applied {
+    /// One for each operation; none where the session has since moved on.
+    pub outcomes: Vec<Outcome>,
+    /// The shard's change count afterwards.
+    pub changes: u64,
+}
+
+versioned!(Applied, "a command's answer", version 2, from v1::Applied);

@@ -1,0 +1,16 @@
+//! Durable storage: the two engines that can hold a node's state, the database behind its Raft log,
+//! and files that are replaced whole.
+//!
+//! Every error here is a `Fatal`, and says whether the disk failed or the data is damaged.
+
+mod engine;
+pub mod files;
+mod fjall;
+mod sled;
+mod watermark;
+
+pub use engine::{Batch, Engine, EngineKind, Key, Prefix, Throttle, Visit, Write, prefixed};
+pub use watermark::{SyncCount, Watermark};
+
+pub use self::fjall::LogDatabase;
+pub use self::sled::classify_panic;

@@ -1,0 +1,208 @@
+//! The sled engine.
+//!
+//! sled rewrites every leaf that a flush touches, and links are spread evenly, so storing each link
+//! as a key of its own would cost a large store a leaf's read and write for each create. So sled
+//! holds *pages* of entries, which are written once.
+//!
+//! The keys are divided into *partitions* of a few megabytes. A commit adds one sorted run to each
+//! partition that it touches, and a partition's runs are merged once they add up. A merge is thus
+//! small whatever the store's size, and needs no spare disk to speak of.
+
+mod filter;
+mod pages;
+mod run;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::panic::PanicHookInfo;
+use std::path::Path;
+use std::sync::Arc;
+
+use linkraft_supervisor::{Fatal, Result, panics};
+use parking_lot::{Mutex, RwLock};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::filter::KeyHash;
+use self::run::{Run, Writer};
+use self::scan::scan;
+use self::volumes::{Ledger, Volumes};
+use crate::engine::{Batch, Engine, Throttle, Visit, Write, prefixed, size_of_write};
+
+/// What a partition is cut down to when all its runs are merged.
+const PARTITION_BYTES: u64 = 4 << 20;
+/// A partition's oldest run is merged with the newer ones once they weigh about this many times as much.
+const TIER: u64 = 4;
+/// The same for its other runs. Merging those frees no space, and only spares reads a few filters.
+const UPPER_TIER: u64 = 10;
+/// How much a commit merges for each byte that it writes or hides. A merge that waits takes in more
+/// runs for the same cost.
+const MERGE_ALLOWANCE: u64 = 4;
+const TYPICAL_ENTRY_BYTES: u64 = 128;
+
+/// Oldest first.
+type Runs = Vec<Arc<Run>>;
+/// By first key. Keys below the first partition are not stored.
+type Partitions = BTreeMap<Vec<u8>, Runs>;
+
+pub struct Sled {
+    volumes: Volumes,
+    /// Readers hold it while they read, so a run that has been taken out can be deleted.
+    partitions: RwLock<Partitions>,
+    /// Held for the length of a commit.
+    ledger: Mutex<Ledger>,
+    partition_bytes: u64,
+}
+
+/// sled panics on some damage while it opens, and then waits for ever as it unwinds.
+pub fn classify_panic(panic: &PanicHookInfo<'_>) -> Option<Fatal> {
+    let is_sleds = panic.location()?.file().contains("/sled-");
+    is_sleds.then(|| Fatal::damage(panics::describe(panic)))
+}
+
+fn partition_of<'a>(partitions: &'a Partitions, key: &[u8]) -> (&'a [u8], &'a [Arc<Run>]) {
+    let found = partitions.range::<[u8], _>((Unbounded, Included(key))).next_back();
+    found.map_or((&[], &[]), |(first_key, runs)| (first_key, runs))
+}
+
+/// An entry that hides another weighs so much that a partition is merged whole by the time that
+/// about half of its oldest run is hidden.
+fn weight(run: &Run, oldest: &Run) -> u64 {
+    run.bytes + 2 * TIER * run.hiding * (oldest.bytes / oldest.entries.max(1))
+}
+
+impl Sled {
+    pub fn open(path: &Path, cache_bytes: usize) -> Result<Self> {
+        let (volumes, ledger, runs) = Volumes::open(path, cache_bytes)?;
+        let mut partitions = Partitions::new();
+        add(&mut partitions, runs.into_iter().map(Arc::new));
+        Ok(Self {
+            volumes,
+            partitions: RwLock::new(partitions),
+            ledger: Mutex::new(ledger),
+            // A merge is in memory until it is flushed.
+            partition_bytes: PARTITION_BYTES.min(cache_bytes as u64 / 4),
+        })
+    }
+
+    /// Writes one run for each partition that the batches touch.
+    fn write(
+        &self,
+        batches: &[Batch<'_>],
+        ledger: &mut Ledger,
+        throttle: Throttle<'_>,
+    ) -> Result<Vec<Run>> {
+        let entries = batches.iter().flat_map(|(prefix, writes)| {
+            writes.iter().map(|&(key, value)| (prefixed(*prefix, key), value))
+        });
+        let (partitions, mut entries, mut written) =
+            (self.partitions.read(), entries.peekable(), Vec::new());
+        while let Some((first, _)) = entries.peek() {
+            let (partition, runs) = partition_of(&partitions, first);
+            let end = partitions.range::<[u8], _>((Excluded(&first[..]), Unbounded)).next();
+            let mut writer =
+                Writer::new(&self.volumes, ledger, partition, runs, self.partition_bytes);
+            while let Some((key, value)) =
+                entries.next_if(|(key, _)| end.is_none_or(|(end, _)| key[..] < end[..]))
+            {
+                throttle(size_of_write((&key, value)));
+                writer.add((&key, value))?;
+            }
+            written.extend(writer.finish()?);
+        }
+        Ok(written)
+    }
+
+    /// Replaces a partition's runs from `first` on, and gives the bytes that it wrote.
+    fn merge(
+        &self,
+        partition: &[u8],
+        first: usize,
+        ledger: &mut Ledger,
+        throttle: Throttle<'_>,
+    ) -> Result<u64> {
+        let mut kept = self.partitions.read()[partition].clone();
+        let old = kept.split_off(first);
+        // Even pieces with some slack, or the last would be a sliver.
+        let bytes: u64 = old.iter().map(|run| run.bytes).sum();
+        let piece_bytes = bytes / bytes.div_ceil(self.partition_bytes).max(1) * 9 / 8;
+        let mut writer = Writer::new(&self.volumes, ledger, partition, &kept, piece_bytes);
+        scan(&self.volumes, &old, &[], |entry| {
+            throttle(size_of_write(entry));
+            writer.add(entry).map(|()| true)
+        })?;
+        let merged = writer.finish()?;
+        let written = merged.iter().map(|run| run.bytes).sum();
+        {
+            let mut partitions = self.partitions.write();
+            partitions.remove(partition);
+            add(&mut partitions, kept.into_iter().chain(merged.into_iter().map(Arc::new)));
+        }
+        old.into_iter().for_each(|run| ledger.unlist(run));
+        Ok(written)
+    }
+}
+
+/// The first of a partition's runs that is due to be merged with all after it.
+fn due(runs: &[Arc<Run>]) -> Option<usize> {
+    let weights: Vec<u64> = runs.iter().map(|run| weight(run, &runs[0])).collect();
+    (0..runs.len()).find(|&first| {
+        // Partitions fill in step, so each has a share of its own, or they would all be due at once.
+        let percent = 60 + xxh3_64(&runs[first].number.to_be_bytes()) % 81;
+        let tier = if first == 0 { TIER } else { UPPER_TIER };
+        weights[first + 1..].iter().sum::<u64>() * 100 >= percent * tier * weights[first]
+    })
+}
+
+fn add(partitions: &mut Partitions, runs: impl Iterator<Item = Arc<Run>>) {
+    runs.for_each(|run| partitions.entry(run.partition.clone()).or_default().push(run));
+}
+
+impl Engine for Sled {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (partitions, hash) = (self.partitions.read(), KeyHash::of(key));
+        let runs = partition_of(&partitions, key).1.iter().rev().filter(|run| run.may_have(hash));
+        let mut found = runs.filter_map(|run| run.get(&self.volumes, key).transpose());
+        Ok(found.next().transpose()?.flatten())
+    }
+
+    fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
+        let partitions = self.partitions.read();
+        let first = partition_of(&partitions, from).0;
+        let reached = partitions.range::<[u8], _>((Included(first), Unbounded));
+        for (_, runs) in reached.take_while(|(start, _)| start[..] < *until) {
+            let wanted = |(key, value): Write<'_>| {
+                Ok(key < until && value.map_or(Ok(true), |value| visit(key, value))?)
+            };
+            if !scan(&self.volumes, runs, from, wanted)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        let written =
+            self.volumes.change(&mut ledger, |ledger| self.write(batches, ledger, throttle))?;
+        let earned = |run: &Run| MERGE_ALLOWANCE * (run.bytes + run.hiding * TYPICAL_ENTRY_BYTES);
+        let (mut allowance, mut merges) = (written.iter().map(earned).sum::<u64>(), Vec::new());
+        add(&mut self.partitions.write(), written.into_iter().map(Arc::new));
+        for (partition, runs) in self.partitions.read().iter() {
+            merges.extend(due(runs).map(|first| (runs.len() - first, partition.clone(), first)));
+        }
+        // Those that rid reads of the most runs go first.
+        merges.sort_unstable();
+        while allowance > 0
+            && let Some((_, partition, first)) = merges.pop()
+        {
+            let merge = |ledger: &mut Ledger| self.merge(&partition, first, ledger, throttle);
+            let bytes = self.volumes.change(&mut ledger, merge)?;
+            allowance = allowance.saturating_sub(bytes);
+        }
+        self.volumes.flush(&mut ledger)
+    }
+}
