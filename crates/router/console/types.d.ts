@@ -74,6 +74,7 @@ export interface Member {
   replicas: number;
   leaders: number;
   version?: string;
+  supports_version: number;
   engine?: string;
   disk_bytes?: number;
 }
@@ -90,6 +91,7 @@ export interface Group {
 export interface Cluster {
   settled: boolean;
   restoring: boolean;
+  cluster_version: number;
   nodes: Member[];
   shards: (Group & { id: number; links: number })[];
   meta: Group;

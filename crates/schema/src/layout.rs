@@ -78,14 +78,12 @@ macro_rules! layout {
             }
 
             fn needs(&self) -> $crate::version::ClusterVersion {
-                use $crate::version::ClusterVersion;
-                let needs = ClusterVersion::FIRST;
-                $($($(#[$gate])*
-                let needs = needs $(.max(match $crate::layout::is_set(&self.$optional) {
-                    true => const { ClusterVersion::known($since) },
-                    false => needs,
-                }))?;)*)?
-                needs
+                let fields = [$($($(#[$gate])* (
+                    $crate::layout::is_set(&self.$optional),
+                    $crate::version::ClusterVersion::FIRST
+                        $(.max(const { $crate::version::ClusterVersion::known($since) }))?,
+                ),)*)?];
+                $crate::layout::highest_set(&fields)
             }
         }
     };
@@ -133,6 +131,12 @@ pub fn deserialize<'de, T: Layout, D: Deserializer<'de>>(deserializer: D) -> Res
 #[doc(hidden)]
 pub fn is_set<T: Default + PartialEq>(field: &T) -> bool {
     *field != T::default()
+}
+
+#[doc(hidden)]
+#[inline]
+pub fn highest_set(fields: &[(bool, ClusterVersion)]) -> ClusterVersion {
+    fields.iter().filter(|(is_set, _)| *is_set).map(|&(_, since)| since).max().unwrap_or_default()
 }
 
 #[doc(hidden)]

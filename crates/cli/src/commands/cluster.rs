@@ -112,7 +112,25 @@ fn describe(status: &ClusterStatus) -> String {
         .map_or("No node is safe to stop: some shard would lose its majority.".into(), |ids| {
             format!("Safe to stop, one at a time: {ids}.")
         });
-    [headline, nodes, shards, advice].join("\n\n")
+    let version = describe_version(status.cluster_version, &status.nodes);
+    [headline, nodes, shards, format!("{version}\n{advice}")].join("\n\n")
+}
+
+/// The cluster version, and during an upgrade what keeps it from rising.
+fn describe_version(version: u8, nodes: &[NodeStatus]) -> String {
+    let newest = nodes.iter().map(|node| node.supports_version).max().unwrap_or(version);
+    let behind = nodes.iter().filter(|node| node.supports_version < newest).map(|node| node.id);
+    match listed(behind) {
+        Some(ids) => {
+            format!("Cluster version {version}. Nodes to upgrade before it can be {newest}: {ids}.")
+        }
+        None if newest > version => {
+            format!(
+                "Cluster version {version}. It rises to {newest} once every router supports that."
+            )
+        }
+        None => format!("Cluster version {version}."),
+    }
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {
@@ -213,6 +231,21 @@ mod tests {
     use linkraft_client::ReplicaDigest;
 
     use super::*;
+
+    #[test]
+    fn what_holds_the_cluster_version_back_is_named() {
+        let described = |supported: [u8; 3]| {
+            let node = |(id, supports): (u32, u8)| {
+                let node = json!({"id": id, "up": true, "leaving": false, "safe_to_stop": true,
+                    "replicas": 0, "leaders": 0, "supports_version": supports});
+                serde_json::from_value(node).unwrap()
+            };
+            describe_version(2, &(1..).zip(supported).map(node).collect::<Vec<_>>())
+        };
+        assert_eq!(described([2, 2, 2]), "Cluster version 2.");
+        assert!(described([2, 3, 2]).ends_with("before it can be 3: 1, 3."));
+        assert!(described([3, 3, 3]).ends_with("once every router supports that."));
+    }
 
     #[test]
     fn replicas_that_differ_or_did_not_answer_are_named() {

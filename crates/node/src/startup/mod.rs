@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::control::{Node, NodeCollector, TaskCollector};
-use crate::folder::{Folder, Identity};
+use crate::folder::{FORMAT_VERSION, Folder, Identity};
 use crate::tasks;
 
 /// A process's data folder, its view of the cluster, and its node if it has one.
@@ -58,6 +58,11 @@ impl Process {
     ) -> Result<Self, String> {
         let explain = |fatal: Fatal| fatal.explain(&config.data);
         let (folder, identity, saved) = open_folder(&config.data).await?;
+        if let Some(saved) = saved.as_ref().filter(|_| identity.format < FORMAT_VERSION) {
+            // An upgrade cannot be undone, so whatever would stop this start comes before it.
+            check_place(&config, saved, &identity)?;
+            upgrade::wait_for_old_peers_to_stop(&config, saved, &identity).await;
+        }
         let identity = upgrade::bring_up_to_date(&config, &folder, identity, supervisor).await?;
 
         let view_of =
@@ -155,13 +160,13 @@ impl Process {
     }
 }
 
-/// Checks that the folder and the flags fit together, joins if need be, and gives the node's id.
-async fn take_place(
+/// Checks that the folder and the flags fit together, and gives the node that the folder holds.
+fn check_place(
     config: &Config,
-    cluster: &Cluster,
+    directory: &Directory,
     identity: &Identity,
 ) -> Result<Option<NodeId>, String> {
-    let (folder, directory) = (config.data.display(), cluster.directory());
+    let folder = config.data.display();
     match (identity.node, directory.member_with_incarnation(identity.incarnation)) {
         (Some(node), None) => Err(format!(
             "{folder} belonged to node {node}, which was removed from its cluster; to join again, give --data an empty folder"
@@ -178,17 +183,25 @@ async fn take_place(
         (_, Some(node)) => {
             config.own_address(directory.members[&node].address.as_ref()).map(|_| Some(node))
         }
-        (None, None) if config.is_router_only => Ok(None),
-        (None, None) => {
-            founding::join(config, cluster, identity.incarnation).await?;
-            let node = cluster
-                .directory()
-                .member_with_incarnation(identity.incarnation)
-                .ok_or("this node was removed while it joined")?;
-            tracing::info!("joined cluster {} as node {node}", directory.cluster);
-            Ok(Some(node))
-        }
+        (None, None) => Ok(None),
     }
+}
+
+/// Joins the cluster if need be, and gives the node's id, or `None` for a router.
+async fn take_place(
+    config: &Config,
+    cluster: &Cluster,
+    identity: &Identity,
+) -> Result<Option<NodeId>, String> {
+    let held = check_place(config, &cluster.directory(), identity)?;
+    if held.is_some() || config.is_router_only {
+        return Ok(held);
+    }
+    founding::join(config, cluster, identity.incarnation).await?;
+    let joined = cluster.directory().member_with_incarnation(identity.incarnation);
+    let node = joined.ok_or("this node was removed while it joined")?;
+    tracing::info!("joined cluster {} as node {node}", cluster.id());
+    Ok(Some(node))
 }
 
 /// Records the folder's place in its cluster. The identity goes last: until it names a node, the

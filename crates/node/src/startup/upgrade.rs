@@ -9,7 +9,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use linkraft_schema::directory::ReplicaId;
+use linkraft_cluster::Seeds;
+use linkraft_rpc::{CallError, ConnectError};
+use linkraft_schema::directory::{Directory, ReplicaId};
 use linkraft_schema::state::Totals;
 use linkraft_storage::{EngineKind, files};
 use linkraft_supervisor::{Fatal, Supervisor};
@@ -22,6 +24,22 @@ use crate::state_machine::migrate;
 use crate::store::{Header, Read, Staged, Store, Table, keys};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Returns once no other member answers as release 0.1.0. An operator who upgrades one node at a
+/// time is thus told so while this node's folder can still go back.
+pub async fn wait_for_old_peers_to_stop(config: &Config, saved: &Directory, identity: &Identity) {
+    let others = saved.members.values().filter(|member| member.incarnation != identity.incarnation);
+    let addresses: Vec<String> = others.filter_map(|member| member.address.clone()).collect();
+    let mut members = Seeds::new(&addresses, &config.credentials);
+    let old_release = CallError::NotSent(ConnectError::FirstRelease);
+    loop {
+        let answers = members.ask().await;
+        if !answers.iter().any(|answer| answer.as_ref().err() == Some(&old_release)) {
+            return;
+        }
+        members.pause("upgrade the data folder, which is still unchanged", &answers).await;
+    }
+}
 
 /// Gives the folder's identity at the current format, with the engine that it is to use. The error
 /// is a message for the operator.
@@ -36,7 +54,7 @@ pub async fn bring_up_to_date(
     let engine = config.engine.unwrap_or(usual_engine);
     let upgraded = Identity { format: FORMAT_VERSION, engine, ..stored.clone() };
     if stored.node.is_none() {
-        // It has no store yet, and the start saves its identity before making one.
+        // It has no store to convert, and the start will save this identity.
         return Ok(upgraded);
     } else if engine != stored.engine && engine != usual_engine {
         return Err(format!(

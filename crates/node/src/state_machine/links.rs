@@ -176,38 +176,43 @@ impl Machine {
         by: Actor,
         now: Time,
     ) -> Result<Outcome> {
-        let outcome = self.update(key, |old| match change {
+        let updated = self.update(&key, |old| match change {
             Change::Edit(edit) => old.edited(edit, by, now),
             Change::Delete { purge } => Ok(old.after_delete(*purge, by, now)),
             Change::Undelete => old.after_undelete(by, now),
         })?;
-        Ok(match (change, outcome) {
-            // Answers are remembered for retries, and a deleted link is not worth keeping in one.
-            (Change::Delete { .. }, Outcome::Link(_)) => Outcome::Done,
-            (_, outcome) => outcome,
-        })
+        match updated {
+            Err(rejection) => Ok(rejection.into()),
+            Ok(_) if matches!(change, Change::Delete { .. }) => Ok(Outcome::Done),
+            Ok(new) => self.answer_with(key, new),
+        }
     }
 
-    /// Replaces a link by what `change` makes of it, and answers with the result.
-    pub(super) fn update(
-        &mut self,
-        key: LinkKey,
-        change: impl FnOnce(&Record) -> Result<Record, Rejection>,
-    ) -> Result<Outcome> {
-        let Some(old) = self.link(&key)? else { return Ok(Rejection::NoSuchLink.into()) };
-        let new = match change(&old) {
-            Ok(new) => new,
-            Err(rejection) => return Ok(rejection.into()),
-        };
-        if new != old {
-            self.table.put(keys::of_link(keys::LINK, &key), &new)?;
-            self.retag(&key, &old.tags, &new)?;
-            if new.is_purged() {
-                self.table.remove(keys::of_link(keys::TALLY, &key))?;
-            }
-            self.tell_routers(&key);
+    #[cfg(feature = "next-format")]
+    pub(super) fn annotate(&mut self, key: LinkKey, note: &str, now: Time) -> Result<Outcome> {
+        match self.update(&key, |old| old.with_note(note, now))? {
+            Err(rejection) => Ok(rejection.into()),
+            Ok(new) => self.answer_with(key, new),
         }
-        self.answer_with(key, new)
+    }
+
+    /// Replaces a link by what `change` makes of it, and gives the result.
+    fn update(
+        &mut self,
+        key: &LinkKey,
+        change: impl FnOnce(&Record) -> Result<Record, Rejection>,
+    ) -> Result<Result<Record, Rejection>> {
+        let Some(old) = self.link(key)? else { return Ok(Err(Rejection::NoSuchLink)) };
+        let changed = change(&old);
+        if let Some(new) = changed.as_ref().ok().filter(|&new| *new != old) {
+            self.table.put(keys::of_link(keys::LINK, key), new)?;
+            self.retag(key, &old.tags, new)?;
+            if new.is_purged() {
+                self.table.remove(keys::of_link(keys::TALLY, key))?;
+            }
+            self.tell_routers(key);
+        }
+        Ok(changed)
     }
 
     pub(super) fn visit(&mut self, key: LinkKey, now: Time) -> Result<Outcome> {

@@ -119,7 +119,7 @@ impl Machine {
             Op::Meta { op, retry } => self.once(retry, |machine| machine.apply_meta(*op)),
             Op::Tick { secs } => self.tick(secs),
             #[cfg(feature = "next-format")]
-            Op::Annotate { key, note } => self.update(key, |old| old.with_note(&note, now)),
+            Op::Annotate { key, note } => self.annotate(key, &note, now),
             Op::Mark(mark) => {
                 self.mark = Some(mark);
                 Ok(Outcome::Done)

@@ -25,7 +25,7 @@ pub fn start_checkpoints(node: &Arc<Node>) {
 pub fn start(node: &Arc<Node>) {
     let supervisor = node.supervisor();
     supervisor.spawn("heartbeats", node.clone().send_heartbeats());
-    supervisor.spawn("group_membership", node.clone().tend_groups());
+    supervisor.spawn("group_membership", node.clone().maintain_memberships());
     supervisor.spawn("placement", node.clone().reconcile());
     supervisor.spawn("leader_tasks", node.clone().run_leader_tasks());
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
@@ -42,7 +42,7 @@ impl Node {
         loop {
             ticks.tick().await;
             for replica in self.replicas().iter().filter(|replica| replica.raft.is_leader()) {
-                // A group that has stopped is noticed by `tend_groups`.
+                // A group that has stopped is noticed by `maintain_memberships`.
                 replica.raft.trigger().tick().await.ok();
             }
         }

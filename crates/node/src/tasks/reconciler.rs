@@ -1,6 +1,6 @@
 //! The loop that makes the cluster what it should be.
 //!
-//! Every node tends the groups that it leads. The one that leads meta also asks `placement` for the
+//! Every node brings the groups that it leads into line with their placement. The one that leads meta also asks `placement` for the
 //! next step and takes it. Neither keeps any state, so both survive a change of leader.
 
 use std::sync::Arc;
@@ -28,7 +28,7 @@ const FIRST_VOTER_WAIT: Duration = Duration::from_secs(3);
 const RECONFIGURE_WAIT: Duration = Duration::from_secs(30);
 
 impl Node {
-    pub async fn tend_groups(self: Arc<Self>) {
+    pub async fn maintain_memberships(self: Arc<Self>) {
         let (started, mut updates) = (Instant::now(), self.cluster.subscribe());
         loop {
             let directory = updates.borrow_and_update().clone();

@@ -26,15 +26,16 @@ function health(cluster) {
   return cluster.settled ? badge("Settled", "good") : badge("Settling", "warn");
 }
 
-/** @param {Member} node */
-const nodeHead = (node) => h("th", { scope: "col" },
+/** @param {Member} node @param {Member[]} all */
+const nodeHead = (node, all) => h("th", { scope: "col" },
   h("strong", {}, `Node ${node.id}`), " ",
   !node.up ? badge("Down", "bad") : node.leaving ? badge("Draining", "warn") : badge("Up", "good"),
   h("small", { class: "clip" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
   node.up
     ? [h("small", {}, h("span", {}, `Leads ${node.leaders} of ${node.replicas}`), h("span", {}, bytes(node.disk_bytes ?? 0))),
       h("small", {}, node.safe_to_stop ? "Safe to stop" : "Must stay up")]
-    : h("small", {}, "No answer"));
+    : h("small", {}, "No answer"),
+  all.some((other) => other.supports_version > node.supports_version) && h("small", {}, "Not upgraded yet"));
 
 /** @param {Group} group @param {Member} node @param {Group} [before] */
 function cell(group, { id, up }, before) {
@@ -58,7 +59,7 @@ function grid(cluster, before) {
       group.leader === null ? h("small", { class: "error" }, "No leader")
       : h("small", {}, group.links === undefined ? "Domains, keys" : `${count(group.links)} links`)),
     cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
-  return h("table", {}, h("thead", {}, h("tr", {}, h("td"), cluster.nodes.map(nodeHead))), h("tbody", {}, rows));
+  return h("table", {}, h("thead", {}, h("tr", {}, h("td"), cluster.nodes.map((node) => nodeHead(node, cluster.nodes)))), h("tbody", {}, rows));
 }
 
 /** What has happened between two answers, in words. @param {Cluster} before @param {Cluster} after */
@@ -75,6 +76,7 @@ function* happenings(before, after) {
     if (was?.leader !== leader) yield leader === null ? `${name} lost its leader` : `${name} is now led by node ${leader}`;
     for (const id of joining) if (!was?.joining.includes(id)) yield `${name} is being copied to node ${id}`;
   }
+  if (after.cluster_version > before.cluster_version) yield `The cluster version rose to ${after.cluster_version}`;
   if (after.settled && !before.settled) yield "The cluster has settled";
 }
 

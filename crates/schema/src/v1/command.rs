@@ -169,7 +169,7 @@ impl From<Records> for backup::Records {
 
 #[derive(Deserialize)]
 enum Saved {
-    Link { key: LinkKey, record: Record, tally: Option<Tally> },
+    Link { key: LinkKey, record: Box<Record>, tally: Option<Tally> },
     UrlClaim { url: UrlHash, code: Code },
     RetryClaim { key: u128, claim: RetryClaim },
 }
@@ -178,7 +178,7 @@ impl From<Saved> for backup::Saved {
     fn from(old: Saved) -> Self {
         match old {
             Saved::Link { key, record, tally } => {
-                Self::Link { key, record: migrate_boxed(record), tally: tally.map(migrate_boxed) }
+                Self::Link { key, record: migrate_boxed(*record), tally: tally.map(migrate_boxed) }
             }
             Saved::UrlClaim { url, code } => Self::UrlClaim { url, code },
             Saved::RetryClaim { key, claim } => Self::RetryClaim { key, claim: claim.into() },
