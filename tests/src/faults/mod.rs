@@ -26,8 +26,8 @@ pub use round::run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {
-    Sled,
     Fjall,
+    Sled,
     /// Both, in one cluster.
     Mixed,
 }

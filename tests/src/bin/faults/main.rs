@@ -30,7 +30,7 @@ struct Args {
     /// How many rounds [default: one for each scenario, or 20 random ones]
     #[arg(long)]
     rounds: Option<usize>,
-    #[arg(long, value_enum, default_value = "mixed")]
+    #[arg(long, value_enum, default_value = "fjall")]
     engine: Engine,
     /// Use one node without peers
     #[arg(long)]
@@ -63,7 +63,9 @@ impl Args {
 
     /// Every scenario that can share a run with others. One that this machine cannot run is an error.
     fn mixable(&self) -> Result<Vec<&'static Scenario>> {
-        let apart = |need: &Need| *need == Need::Quiet || (self.single && *need == Need::Peers);
+        let apart = |need: &Need| {
+            matches!(need, Need::Quiet | Need::Time) || (self.single && *need == Need::Peers)
+        };
         let mixable = SCENARIOS.iter().filter(|scenario| !scenario.needs.iter().any(apart));
         mixable.map(|scenario| self.named(scenario.name)).collect()
     }

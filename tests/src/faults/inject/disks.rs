@@ -1,5 +1,7 @@
 //! Power cuts, full disks and failing fsyncs.
 
+use std::fmt::Debug;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use rand::prelude::*;
@@ -50,11 +52,19 @@ pub async fn cut_all(stage: &mut Stage<'_>) {
     stage.ride_out().await;
 }
 
+/// An operator who is told that the data is damaged throws it away, so a disk error must not say so.
+pub fn assert_blames_the_disk(status: ExitStatus, log: &str, fault: impl Debug) {
+    let message = log.lines().last().unwrap_or_default();
+    assert_eq!(status.code(), Some(1), "{fault:?} ended its node with {status}: {message}");
+    assert!(message.contains("cannot use the disk"), "{fault:?} was reported as: {message}");
+    for word in ["panicked", "damaged", "wipe", "folder away", "restore a backup"] {
+        assert!(!log.contains(word), "after {fault:?} the node said {word:?}: {message}");
+    }
+}
+
 async fn stops_with_a_message(stage: &mut Stage<'_>, victim: Slot) {
     let status = stage.churn_until("the node stops", async |bed| bed.exit_status(victim)).await;
-    let log = stage.bed.cluster[victim].log();
-    assert_eq!(status.code(), Some(1), "a failed disk ended its node with {status}");
-    assert!(!log.contains("panicked"), "a failed disk made its node panic");
+    assert_blames_the_disk(status, &stage.bed.cluster[victim].log(), "a failed disk");
 }
 
 async fn carry_on(stage: &mut Stage<'_>) {

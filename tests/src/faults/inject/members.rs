@@ -10,34 +10,28 @@ use super::stage::PAST_FRESHNESS;
 use crate::Server;
 use crate::faults::audit;
 use crate::faults::round::Stage;
-use crate::faults::testbed::{Harm, ROUTER, Testbed, view};
+use crate::faults::testbed::{Harm, ROUTER, Testbed, files_under, view};
 
 /// The files under `folder` that hold anything, each with the length of its contents. A journal is
 /// longer than that, since it is laid out ahead as zeros.
-fn written_files(folder: &Path, found: &mut Vec<(PathBuf, usize)>) -> io::Result<()> {
+fn written_files(folder: &Path) -> io::Result<Vec<(PathBuf, usize)>> {
     const BLOCK: [u8; 4096] = [0; 4096];
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            written_files(&path, found)?;
-            continue;
-        }
+    let mut found = Vec::new();
+    for (path, _) in files_under(folder) {
         let bytes = fs::read(&path)?;
         let blocks = bytes.chunks(BLOCK.len()).rposition(|block| *block != BLOCK[..block.len()]);
         let within = bytes.len().min(blocks.map_or(0, |last| (last + 1) * BLOCK.len()));
         found
             .extend(bytes[..within].iter().rposition(|&byte| byte != 0).map(|end| (path, end + 1)));
     }
-    Ok(())
+    Ok(found)
 }
 
 /// Harms one file, more likely a large one, and says how.
 fn harm_a_file(folder: &Path, rng: &mut StdRng) -> io::Result<String> {
     use std::os::unix::fs::FileExt;
 
-    let mut files = Vec::new();
-    written_files(folder, &mut files)?;
-    files.sort();
+    let files = written_files(folder)?;
     let (path, length) =
         files.choose_weighted(rng, |(_, length)| length.isqrt()).map_err(io::Error::other)?;
     let file = File::options().read(true).write(true).open(path)?;

@@ -10,6 +10,8 @@ mod members;
 mod moves;
 mod overload;
 mod processes;
+mod read_errors;
+mod slow_fsync;
 mod stage;
 mod wires;
 
@@ -29,6 +31,10 @@ pub enum Need {
     /// A server built with the `fault-injection` feature.
     CrashPoints,
     Faketime,
+    /// Linux and a C compiler, to build the library that fails a read or holds up an fsync.
+    Shim,
+    /// Minutes for one round. It runs only when it is named.
+    Time,
     /// The machine to itself, since it measures. It is no part of a random mix.
     Quiet,
 }
@@ -52,7 +58,8 @@ impl Need {
         match self {
             Self::Root => super::testbed::Disk::can_be_mounted(),
             Self::Faketime => clock::library().is_some(),
-            Self::Peers | Self::CrashPoints | Self::Quiet => true,
+            Self::Shim => super::testbed::Shim::can_be_built(),
+            Self::Peers | Self::CrashPoints | Self::Time | Self::Quiet => true,
         }
     }
 }
@@ -64,6 +71,8 @@ impl fmt::Display for Need {
             Self::Root => "root",
             Self::CrashPoints => "crash points",
             Self::Faketime => "libfaketime",
+            Self::Shim => "Linux and cc",
+            Self::Time => "some minutes",
             Self::Quiet => "a quiet machine",
         })
     }
@@ -104,6 +113,9 @@ scenarios! {
     "power-cut-all" [Root] disks::cut_all, "cut the power of every node at once";
     "disk-full" [Root] disks::fill, "fill a node's disk, then make room";
     "fsync-fails" [Root] disks::fail_fsync, "fail a node's writeback, then mend it";
+    "slow-fsync" [Shim] slow_fsync::hold_up_a_flush, "hold up one fsync of the log's tables, under many small writes";
+    "read-error" [Shim] read_errors::a_few, "fail one read in a few kinds of file, running and at start-up";
+    "read-error-sweep" [Shim, Time] read_errors::sweep, "fail one read after another in every kind of file";
     "damage" [Peers] members::damage, "flip or cut off bytes in a node's log or store";
     "wipe" [Peers] members::wipe, "restart a wiped node whose vote would lose writes";
     "stranger" [Peers] members::stranger, "put another cluster's node at a member's address";

@@ -16,6 +16,8 @@ pub const PAST_FRESHNESS: Duration = Duration::from_millis(1300);
 /// Together they are more than a checkpoint's worth, a sixteenth of the nodes' 8 MiB cache.
 const BALLAST_LINKS: usize = 20;
 const BALLAST_URL_BYTES: usize = 30_000;
+/// About what one [`churn`] writes.
+pub const CHURN_BYTES: usize = BALLAST_LINKS * BALLAST_URL_BYTES;
 
 impl Stage<'_> {
     /// The leader of any group.

@@ -1,7 +1,9 @@
 //! What faults are done to: real processes, the wires between them, and their disks.
 
 mod disk;
+mod files;
 mod network;
+mod shim;
 
 use std::collections::BTreeSet;
 use std::process::ExitStatus;
@@ -11,7 +13,9 @@ use futures_util::future::join_all;
 use linkraft_core::api::{ClusterStatus, NewDomain, NodeId};
 
 pub use self::disk::Disk;
+pub use self::files::{files_under, kind_of};
 pub use self::network::{Harm, Network, Slot};
+pub use self::shim::{Fault, Shim};
 use super::model::DOMAINS;
 use super::traffic::Traffic;
 use super::{Engine, Plan};
@@ -60,7 +64,7 @@ impl Testbed {
                 continue;
             }
             let engine = match (plan.engine, slot) {
-                (Engine::Sled, _) | (Engine::Mixed, 0 | 2) => "sled",
+                (Engine::Sled, _) | (Engine::Mixed, 1 | SPARE) => "sled",
                 (Engine::Fjall | Engine::Mixed, _) => "fjall",
             };
             server.set_flags(&NODE_FLAGS).flag("engine", engine);
@@ -175,14 +179,16 @@ impl Testbed {
         .await
     }
 
+    pub async fn is_ready(&self, slot: Slot) -> bool {
+        let answer = self.cluster[slot].http.get("/-/ready").try_send().await;
+        answer.is_ok_and(|answer| answer.status == 200)
+    }
+
     /// Waits until the process is ready, and at once asks it for the newest links.
     pub async fn greet(&mut self, slot: Slot) {
-        let http = self.cluster[slot].http.clone();
-        self.until("a started process is ready", async |_| {
-            http.get("/-/ready").try_send().await.ok().filter(|answer| answer.status == 200)
-        })
-        .await;
-        self.traffic.follow_newest_links(&http).await;
+        let is_ready = async |bed: &mut Self| bed.is_ready(slot).await.then_some(());
+        self.until("a started process is ready", is_ready).await;
+        self.traffic.follow_newest_links(&self.cluster[slot].http).await;
     }
 
     /// Heals the network, and starts what is down.
