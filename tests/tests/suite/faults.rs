@@ -25,7 +25,7 @@ async fn kills_and_pauses_break_no_promise() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn known_links_redirect_without_a_quorum() {
-    survives(Engine::Sled, &["quorum-loss"]).await;
+    survives(Engine::Fjall, &["quorum-loss"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -38,14 +38,14 @@ async fn another_clusters_node_stays_out() {
     survives(Engine::Fjall, &["stranger"]).await;
 }
 
-/// Cutting wires needs `/proc`, and limiting descriptors `prlimit`.
+/// Cutting wires and failing reads need `/proc`, and limiting descriptors `prlimit`.
 #[cfg(target_os = "linux")]
 mod on_linux {
     use super::*;
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn partitions_break_no_promise() {
-        survives(Engine::Sled, &["isolate-leader", "cut-link", "cut-direction"]).await;
+        survives(Engine::Fjall, &["isolate-leader", "cut-link", "cut-direction"]).await;
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -56,6 +56,11 @@ mod on_linux {
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn wiped_and_damaged_nodes_return_as_new_members() {
         survives(Engine::Mixed, &["wipe", "damage"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn failed_reads_lose_nothing() {
+        survives(Engine::Fjall, &["read-error"]).await;
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
