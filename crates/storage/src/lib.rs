@@ -14,3 +14,10 @@ pub use watermark::{SyncCount, Watermark};
 
 pub use self::fjall::LogDatabase;
 pub use self::sled::classify_panic;
+
+/// How many files a grown store keeps open, on the engine that needs more.
+pub const MOST_OPEN_FILES: usize =
+    if sled::OPEN_FILES > fjall::OPEN_FILES { sled::OPEN_FILES } else { fjall::OPEN_FILES };
+
+/// Filter directives for `tracing` that keep the engines' libraries quiet.
+pub const LOG_FILTERS: [&str; 2] = [fjall::LOG_FILTER, sled::LOG_FILTER];

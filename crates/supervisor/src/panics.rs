@@ -46,11 +46,11 @@ impl Supervisor {
     pub fn fail_on_panic(&self, classify: fn(&PanicHookInfo<'_>) -> Option<Fatal>) {
         let supervisor = self.clone();
         std::panic::set_hook(Box::new(move |panic| {
-            let description = describe(panic);
-            tracing::error!("{description}");
+            let fatal = classify(panic).unwrap_or_else(|| Fatal::Bug(describe(panic)));
+            tracing::error!("{fatal}");
             tracing::debug!("the panic's backtrace: {}", Backtrace::capture());
             if ISOLATED.try_with(|()| ()).is_err() {
-                supervisor.fail(classify(panic).unwrap_or(Fatal::Bug(description)));
+                supervisor.fail(fatal);
             }
         }));
     }

@@ -25,15 +25,14 @@ use crate::Usage;
 pub const DEFAULT_DATA: &str = "linkraft-data";
 const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const DEFAULT_CACHE_MB: u32 = 512;
-/// A store comes to keep some 700 open as it grows, and would stop the node at a lower limit.
-const LEAST_FILE_LIMIT: u64 = 1024;
+/// Enough for a grown store and a few connections. At a lower limit the store would stop the node.
+const LEAST_FILE_LIMIT: u64 = linkraft_storage::MOST_OPEN_FILES.next_power_of_two() as u64;
 const BACKLOG: u32 = 4096;
 /// A process with a quorum at hand is ready well within this; one without starts serving anyway.
 const READY_WAIT: Duration = Duration::from_secs(1);
-/// These libraries log routine events as errors, and some name stored keys. What matters in them
-/// comes back to Linkraft as an error, and is reported there.
-const QUIET_LIBRARIES: &str =
-    "openraft=off,sled=off,sled::db=error,fjall=error,lsm_tree=error,sfa=error";
+/// openraft logs routine events as errors. What matters comes back to Linkraft as an error, and is
+/// reported there.
+const RAFT_LOG_FILTER: &str = "openraft=off";
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let args = args.settled()?;
@@ -59,7 +58,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn start_logging(args: &Args) -> anyhow::Result<()> {
     let level = args.log_level.as_deref().unwrap_or("info");
-    let filter = EnvFilter::try_new(format!("{QUIET_LIBRARIES},{level}"))
+    let storage = linkraft_storage::LOG_FILTERS.join(",");
+    let filter = EnvFilter::try_new(format!("{RAFT_LOG_FILTER},{storage},{level}"))
         .map_err(|error| Usage(format!("--log-level {level}: {error}")))?;
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)

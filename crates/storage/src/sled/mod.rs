@@ -8,7 +8,9 @@
 //! partition that it touches, and a partition's runs are merged once they add up. A merge is thus
 //! small whatever the store's size, and needs no spare disk to speak of.
 
+mod errors;
 mod filter;
+mod metadata;
 mod pages;
 mod run;
 mod scan;
@@ -18,19 +20,25 @@ mod volumes;
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::panic::PanicHookInfo;
 use std::path::Path;
 use std::sync::Arc;
 
-use linkraft_supervisor::{Fatal, Result, panics};
+use linkraft_supervisor::Result;
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::errors::classify_panic;
 use self::filter::KeyHash;
 use self::run::{Run, Writer};
 use self::scan::scan;
-use self::volumes::{Ledger, Volumes};
+use self::volumes::{Volumes, WriterState};
 use crate::engine::{Batch, Engine, Throttle, Visit, Write, prefixed, size_of_write};
+
+/// A volume keeps a file open for each size of leaf, and a few more.
+pub const OPEN_FILES: usize = volumes::VOLUMES * 88;
+/// sled logs routine events as errors, and names stored keys. The exception is a failed flush on
+/// closing, which is not reported in any other way.
+pub const LOG_FILTER: &str = "sled=off,sled::db=error";
 
 /// What a partition is cut down to when all its runs are merged.
 const PARTITION_BYTES: u64 = 4 << 20;
@@ -38,9 +46,9 @@ const PARTITION_BYTES: u64 = 4 << 20;
 const TIER: u64 = 4;
 /// The same for its other runs. Merging those frees no space, and only spares reads a few filters.
 const UPPER_TIER: u64 = 10;
-/// How much a commit merges for each byte that it writes or hides. A merge that waits takes in more
+/// How much a commit merges for each byte that it writes or shadows. A merge that waits takes in more
 /// runs for the same cost.
-const MERGE_ALLOWANCE: u64 = 4;
+const MERGE_BUDGET: u64 = 4;
 const TYPICAL_ENTRY_BYTES: u64 = 128;
 
 /// Oldest first.
@@ -53,14 +61,8 @@ pub struct Sled {
     /// Readers hold it while they read, so a run that has been taken out can be deleted.
     partitions: RwLock<Partitions>,
     /// Held for the length of a commit.
-    ledger: Mutex<Ledger>,
+    writer_state: Mutex<WriterState>,
     partition_bytes: u64,
-}
-
-/// sled panics on some damage while it opens, and then waits for ever as it unwinds.
-pub fn classify_panic(panic: &PanicHookInfo<'_>) -> Option<Fatal> {
-    let is_sleds = panic.location()?.file().contains("/sled-");
-    is_sleds.then(|| Fatal::damage(panics::describe(panic)))
 }
 
 fn partition_of<'a>(partitions: &'a Partitions, key: &[u8]) -> (&'a [u8], &'a [Arc<Run>]) {
@@ -68,21 +70,21 @@ fn partition_of<'a>(partitions: &'a Partitions, key: &[u8]) -> (&'a [u8], &'a [A
     found.map_or((&[], &[]), |(first_key, runs)| (first_key, runs))
 }
 
-/// An entry that hides another weighs so much that a partition is merged whole by the time that
-/// about half of its oldest run is hidden.
+/// An entry that shadows another weighs so much that a partition is merged whole by the time that
+/// about half of its oldest run is shadowed.
 fn weight(run: &Run, oldest: &Run) -> u64 {
-    run.bytes + 2 * TIER * run.hiding * (oldest.bytes / oldest.entries.max(1))
+    run.bytes + 2 * TIER * run.shadowing * (oldest.bytes / oldest.entries.max(1))
 }
 
 impl Sled {
     pub fn open(path: &Path, cache_bytes: usize) -> Result<Self> {
-        let (volumes, ledger, runs) = Volumes::open(path, cache_bytes)?;
+        let (volumes, writer_state, runs) = Volumes::open(path, cache_bytes)?;
         let mut partitions = Partitions::new();
         add(&mut partitions, runs.into_iter().map(Arc::new));
         Ok(Self {
             volumes,
             partitions: RwLock::new(partitions),
-            ledger: Mutex::new(ledger),
+            writer_state: Mutex::new(writer_state),
             // A merge is in memory until it is flushed.
             partition_bytes: PARTITION_BYTES.min(cache_bytes as u64 / 4),
         })
@@ -92,7 +94,7 @@ impl Sled {
     fn write(
         &self,
         batches: &[Batch<'_>],
-        ledger: &mut Ledger,
+        writer_state: &mut WriterState,
         throttle: Throttle<'_>,
     ) -> Result<Vec<Run>> {
         let entries = batches.iter().flat_map(|(prefix, writes)| {
@@ -104,7 +106,7 @@ impl Sled {
             let (partition, runs) = partition_of(&partitions, first);
             let end = partitions.range::<[u8], _>((Excluded(&first[..]), Unbounded)).next();
             let mut writer =
-                Writer::new(&self.volumes, ledger, partition, runs, self.partition_bytes);
+                Writer::new(&self.volumes, writer_state, partition, runs, self.partition_bytes);
             while let Some((key, value)) =
                 entries.next_if(|(key, _)| end.is_none_or(|(end, _)| key[..] < end[..]))
             {
@@ -121,7 +123,7 @@ impl Sled {
         &self,
         partition: &[u8],
         first: usize,
-        ledger: &mut Ledger,
+        writer_state: &mut WriterState,
         throttle: Throttle<'_>,
     ) -> Result<u64> {
         let mut kept = self.partitions.read()[partition].clone();
@@ -129,7 +131,7 @@ impl Sled {
         // Even pieces with some slack, or the last would be a sliver.
         let bytes: u64 = old.iter().map(|run| run.bytes).sum();
         let piece_bytes = bytes / bytes.div_ceil(self.partition_bytes).max(1) * 9 / 8;
-        let mut writer = Writer::new(&self.volumes, ledger, partition, &kept, piece_bytes);
+        let mut writer = Writer::new(&self.volumes, writer_state, partition, &kept, piece_bytes);
         scan(&self.volumes, &old, &[], |entry| {
             throttle(size_of_write(entry));
             writer.add(entry).map(|()| true)
@@ -141,7 +143,7 @@ impl Sled {
             partitions.remove(partition);
             add(&mut partitions, kept.into_iter().chain(merged.into_iter().map(Arc::new)));
         }
-        old.into_iter().for_each(|run| ledger.unlist(run));
+        old.into_iter().for_each(|run| writer_state.remove_run(run));
         Ok(written)
     }
 }
@@ -185,24 +187,27 @@ impl Engine for Sled {
     }
 
     fn commit(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> Result<()> {
-        let mut ledger = self.ledger.lock();
-        let written =
-            self.volumes.change(&mut ledger, |ledger| self.write(batches, ledger, throttle))?;
-        let earned = |run: &Run| MERGE_ALLOWANCE * (run.bytes + run.hiding * TYPICAL_ENTRY_BYTES);
-        let (mut allowance, mut merges) = (written.iter().map(earned).sum::<u64>(), Vec::new());
+        let mut writer_state = self.writer_state.lock();
+        let written = self.volumes.change(&mut writer_state, |writer_state| {
+            self.write(batches, writer_state, throttle)
+        })?;
+        let earned = |run: &Run| MERGE_BUDGET * (run.bytes + run.shadowing * TYPICAL_ENTRY_BYTES);
+        let (mut budget, mut merges) = (written.iter().map(earned).sum::<u64>(), Vec::new());
         add(&mut self.partitions.write(), written.into_iter().map(Arc::new));
         for (partition, runs) in self.partitions.read().iter() {
             merges.extend(due(runs).map(|first| (runs.len() - first, partition.clone(), first)));
         }
         // Those that rid reads of the most runs go first.
         merges.sort_unstable();
-        while allowance > 0
+        while budget > 0
             && let Some((_, partition, first)) = merges.pop()
         {
-            let merge = |ledger: &mut Ledger| self.merge(&partition, first, ledger, throttle);
-            let bytes = self.volumes.change(&mut ledger, merge)?;
-            allowance = allowance.saturating_sub(bytes);
+            let merge = |writer_state: &mut WriterState| {
+                self.merge(&partition, first, writer_state, throttle)
+            };
+            let bytes = self.volumes.change(&mut writer_state, merge)?;
+            budget = budget.saturating_sub(bytes);
         }
-        self.volumes.flush(&mut ledger)
+        self.volumes.flush(&mut writer_state)
     }
 }

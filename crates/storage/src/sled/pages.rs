@@ -16,7 +16,6 @@
 //! never written or dropped again.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -25,8 +24,9 @@ use linkraft_supervisor::{Fatal, Result};
 use parking_lot::{Mutex, RwLock};
 use sled::{Config, Db, Tree};
 
+use super::errors::{classify, opening};
+use super::metadata;
 use crate::engine::Key;
-use crate::files::{classify_read, unless_missing};
 
 /// The least that sled allows. A leaf splits on its third page, and leaves the first behind.
 const LEAF_FANOUT: usize = 3;
@@ -69,23 +69,6 @@ struct Written {
     is_torn: bool,
 }
 
-/// Makes sure that a log follows sled's newest metadata snapshot. Recovery folds the logs into a
-/// snapshot named after the last of them and deletes the old snapshot, so with no log it deletes
-/// the one that it has just written, and the database is gone at the open after that. A crash
-/// between an open and its first flush leaves no log.
-fn ensure_metadata_log(database: &Path) -> Result<()> {
-    let (folder, mut newest) = (database.join("metadata"), None);
-    for entry in unless_missing(fs::read_dir(&folder))?.into_iter().flatten() {
-        let name = entry?.file_name();
-        let number = name.to_str().and_then(|name| name.strip_prefix("snapshot_"));
-        newest = newest.max(number.and_then(|number| u64::from_str_radix(number, 16).ok()));
-    }
-    let Some(snapshot) = newest else { return Ok(()) };
-    let log = folder.join(format!("log_{:016x}", snapshot.saturating_add(1)));
-    File::options().append(true).create(true).open(log)?;
-    Ok(())
-}
-
 /// The keys of a page's pieces, which sort in this order.
 fn piece_keys(name: &[u8]) -> impl Iterator<Item = Key> {
     (0_u32..).map(move |number| {
@@ -96,11 +79,12 @@ fn piece_keys(name: &[u8]) -> impl Iterator<Item = Key> {
 
 impl Open {
     fn new(config: &Config) -> Result<Self> {
-        ensure_metadata_log(&config.path)?;
+        metadata::rebuild(&config.path)?;
         // Each open starts a program, which has copies of every database's locks until it runs.
         static OPENING: Mutex<()> = Mutex::new(());
         let _alone = OPENING.lock();
-        let database: Db<LEAF_FANOUT> = config.open().map_err(classify_read)?;
+        let database: Db<LEAF_FANOUT> = opening(|| config.open()).map_err(classify)?;
+        metadata::retain(&config.path)?;
         let writer = Mutex::new(Tree::clone(&database));
         Ok(Self { idle_handles: Mutex::default(), writer, database: Mutex::new(database) })
     }
@@ -132,16 +116,16 @@ impl Pages {
         work(open).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
     }
 
-    fn check_sound(&self) -> Result<()> {
-        let is_sound = !self.written.lock().is_torn && !self.has_failed.load(Ordering::Relaxed);
-        if is_sound { Ok(()) } else { Err(Fatal::disk("an earlier read or write failed")) }
+    fn check_usable(&self) -> Result<()> {
+        let is_usable = !self.written.lock().is_torn && !self.has_failed.load(Ordering::Relaxed);
+        if is_usable { Ok(()) } else { Err(Fatal::disk("an earlier read or write failed")) }
     }
 
     pub fn get(&self, name: &[u8]) -> Result<Option<Page>> {
         let get = |tree: &Tree<LEAF_FANOUT>| {
             let mut whole = Vec::new();
             for key in piece_keys(name) {
-                match tree.get(key).map_err(classify_read)? {
+                match tree.get(key).map_err(classify)? {
                     Some(piece) if piece.len() == PIECE_BYTES => whole.extend_from_slice(&piece),
                     Some(last) if !whole.is_empty() => {
                         whole.extend_from_slice(&last);
@@ -165,7 +149,7 @@ impl Pages {
             let mut page = Vec::new();
             // Given an upper bound, sled reads on to the end of the tree in search of more.
             for item in tree.range([first_byte]..) {
-                let (key, piece) = item.map_err(classify_read)?;
+                let (key, piece) = item.map_err(classify)?;
                 if !key.starts_with(&[first_byte]) {
                     break;
                 }
@@ -181,7 +165,7 @@ impl Pages {
 
     /// Runs calls of [`Self::put`] and [`Self::remove`] that a crash must leave whole or undone.
     pub fn change<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.check_sound()?;
+        self.check_usable()?;
         self.written.lock().is_torn = true;
         change().inspect(|_| self.written.lock().is_torn = false)
     }
@@ -190,7 +174,7 @@ impl Pages {
         let (whole_pieces, last) = page.as_chunks::<PIECE_BYTES>();
         let pieces = whole_pieces.iter().map(|piece| &piece[..]).chain([last]);
         for (piece, key) in pieces.zip(piece_keys(name)) {
-            self.with_open(|open| open.writer.lock().insert(key, piece).map_err(classify_read))?;
+            self.with_open(|open| open.writer.lock().insert(key, piece).map_err(classify))?;
         }
         let mut written = self.written.lock();
         written.pinned.insert(name.into(), page.len());
@@ -203,7 +187,7 @@ impl Pages {
         for name in names {
             for key in piece_keys(name.as_ref()) {
                 let piece =
-                    self.with_open(|open| open.writer.lock().remove(key).map_err(classify_read))?;
+                    self.with_open(|open| open.writer.lock().remove(key).map_err(classify))?;
                 if piece.is_none_or(|piece| piece.len() < PIECE_BYTES) {
                     break;
                 }
@@ -217,7 +201,10 @@ impl Pages {
     /// Makes every change so far durable.
     pub fn flush(&self) -> Result<()> {
         // As a change, so that a panic within sled leaves the database marked too.
-        self.change(|| self.with_open(|open| open.writer.lock().flush().map_err(classify_read)))?;
+        self.change(|| {
+            self.with_open(|open| open.writer.lock().flush().map_err(classify))?;
+            Ok(metadata::retain(&self.config.path)?)
+        })?;
         self.written.lock().unflushed_bytes = 0;
         Ok(())
     }
@@ -239,7 +226,7 @@ impl Pages {
         let started = Instant::now();
         let mut open = self.open.write();
         // A reader may have failed since the flush.
-        self.check_sound()?;
+        self.check_usable()?;
         *open = None;
         *open = Some(Open::new(&self.config)?);
         *self.written.lock() = Written::default();
@@ -250,7 +237,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        if self.check_sound().is_err() {
+        if self.check_usable().is_err() {
             std::mem::forget(self.open.get_mut().take());
         }
     }
@@ -258,6 +245,7 @@ impl Drop for Pages {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::sync::mpsc;
     use std::time::Duration;
 
@@ -322,7 +310,7 @@ mod tests {
         pages.each_named(b'h', |_| Ok(())).unwrap();
         assert_eq!(
             pages
-                .with_open(|open| open.writer.lock().flush().map_err(classify_read))
+                .with_open(|open| open.writer.lock().flush().map_err(classify))
                 .unwrap()
                 .objects_flushed,
             1

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::filter::{Filter, KeyHash};
 use super::pages::{PAGE_BYTES, Page, Pages};
-use super::volumes::{Ledger, Volumes};
+use super::volumes::{Volumes, WriterState};
 use crate::engine::Write;
 
 const ENTRY_HEAD_BYTES: usize = 6;
@@ -31,7 +31,7 @@ pub struct Run {
     pub partition: Vec<u8>,
     pub entries: u64,
     /// How many of them replace or remove an entry of an older run.
-    pub hiding: u64,
+    pub shadowing: u64,
     pub bytes: u64,
     pub first_keys: Vec<Box<[u8]>>,
     pub last_key: Box<[u8]>,
@@ -58,10 +58,10 @@ pub fn take_entry<'a>(page: &mut &'a [u8]) -> Result<Write<'a>> {
 }
 
 impl Run {
-    fn at(ledger: &Ledger, partition: &[u8]) -> Self {
+    fn at(state: &WriterState, partition: &[u8]) -> Self {
         Self {
-            number: ledger.next_page,
-            volume: ledger.volume,
+            number: state.next_page,
+            volume: state.volume,
             partition: partition.into(),
             ..Self::default()
         }
@@ -119,7 +119,7 @@ impl Run {
 /// cuts them into several partitions instead, of about `piece_bytes` each.
 pub struct Writer<'a> {
     volumes: &'a Volumes,
-    ledger: &'a mut Ledger,
+    state: &'a mut WriterState,
     older: &'a [Arc<Run>],
     piece_bytes: u64,
     finished: Vec<Run>,
@@ -132,20 +132,20 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(
         volumes: &'a Volumes,
-        ledger: &'a mut Ledger,
+        state: &'a mut WriterState,
         partition: &[u8],
         older: &'a [Arc<Run>],
         piece_bytes: u64,
     ) -> Self {
         let (run, (finished, last_key, hashes, page)) =
-            (Run::at(ledger, partition), Default::default());
-        Self { volumes, ledger, older, piece_bytes, finished, run, last_key, hashes, page }
+            (Run::at(state, partition), Default::default());
+        Self { volumes, state, older, piece_bytes, finished, run, last_key, hashes, page }
     }
 
     pub fn add(&mut self, (key, value): Write<'_>) -> Result<()> {
         let hash = KeyHash::of(key);
-        let hides = self.older.iter().any(|run| run.may_have(hash));
-        if value.is_none() && !hides {
+        let shadows = self.older.iter().any(|run| run.may_have(hash));
+        if value.is_none() && !shadows {
             return Ok(());
         }
         let bytes = ENTRY_HEAD_BYTES + key.len() + value.map_or(0, <[u8]>::len);
@@ -165,7 +165,7 @@ impl<'a> Writer<'a> {
         self.hashes.push(hash);
         key.clone_into(&mut self.last_key);
         self.run.entries += 1;
-        self.run.hiding += u64::from(hides);
+        self.run.shadowing += u64::from(shadows);
         self.run.bytes += bytes as u64;
         Ok(())
     }
@@ -181,12 +181,12 @@ impl<'a> Writer<'a> {
     fn end_run(&mut self, next_partition: &[u8]) -> Result<()> {
         self.end_page()?;
         if self.run.entries > 0 {
-            self.ledger.next_page = self.run.end();
-            let mut run = std::mem::replace(&mut self.run, Run::at(self.ledger, next_partition));
+            self.state.next_page = self.run.end();
+            let mut run = std::mem::replace(&mut self.run, Run::at(self.state, next_partition));
             (run.last_key, run.filter) = (self.last_key[..].into(), Filter::of(&self.hashes));
             self.hashes.clear();
             self.volumes.get(run.volume)?.put(&name(SUMMARY, run.number), &codec::encode(&run))?;
-            self.ledger.list(&run);
+            self.state.add_run(&run);
             self.finished.push(run);
         }
         Ok(())

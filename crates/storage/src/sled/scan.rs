@@ -53,7 +53,7 @@ pub fn scan<'a>(
 ) -> Result<bool> {
     // In descending order of key and then ascending order of age, so the next entry is the last's.
     let mut cursors: Vec<Box<Cursor<'_>>> = Vec::new();
-    let file = |cursors: &mut Vec<Box<Cursor<'a>>>, cursor: Box<Cursor<'a>>| {
+    let insert = |cursors: &mut Vec<Box<Cursor<'a>>>, cursor: Box<Cursor<'a>>| {
         let is_later = |other: &Cursor<'_>| {
             other.key.cmp(&cursor.key).then(cursor.run.number.cmp(&other.run.number)).is_gt()
         };
@@ -69,18 +69,18 @@ pub fn scan<'a>(
         let mut cursor =
             Cursor { run, page_number, page: None, offset: 0, key: Key::from_slice(key) };
         while cursor.key[..] < *from && cursor.step(volumes, |_| Ok(true))?.1 {}
-        file(&mut cursors, Box::new(cursor));
+        insert(&mut cursors, Box::new(cursor));
     }
-    let mut is_hidden = false;
+    let mut is_shadowed = false;
     while let Some(mut cursor) = cursors.pop() {
-        let hides_next = cursors.last().is_some_and(|next| next.key == cursor.key);
-        let (wanted, has_more) = cursor.step(volumes, |entry| Ok(is_hidden || visit(entry)?))?;
+        let shadows_next = cursors.last().is_some_and(|next| next.key == cursor.key);
+        let (wanted, has_more) = cursor.step(volumes, |entry| Ok(is_shadowed || visit(entry)?))?;
         if !wanted {
             return Ok(false);
         } else if has_more {
-            file(&mut cursors, cursor);
+            insert(&mut cursors, cursor);
         }
-        is_hidden = hides_next;
+        is_shadowed = shadows_next;
     }
     Ok(true)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use linkraft_supervisor::Fatal;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -85,7 +86,7 @@ fn a_crash_before_the_deletions_in_other_volumes_brings_nothing_back() {
     let keys = spread_store(&before);
     copy(&before, &after);
     let sled = Sled::open(&after, CACHE_BYTES).unwrap();
-    let (written, kept) = (sled.ledger.lock().volume, Keys::from_iter(keys.first().copied()));
+    let (written, kept) = (sled.writer_state.lock().volume, Keys::from_iter(keys.first().copied()));
     store(&sled, &(&keys - &kept), None);
     drop(sled);
     for name in (0..8).filter(|&number| number != written).map(|number| number.to_string()) {
@@ -112,7 +113,7 @@ fn a_lost_volume_is_damage() {
     spread_store(folder.path());
     let sled = Sled::open(folder.path(), CACHE_BYTES).unwrap();
     store(&sled, &Keys::new(), None);
-    let latest = sled.ledger.lock().volume;
+    let latest = sled.writer_state.lock().volume;
     let lost = runs(&sled).concat().iter().map(|run| run.volume).find(|&one| one != latest);
     drop(sled);
     fs::remove_dir_all(folder.path().join(lost.unwrap().to_string())).unwrap();

@@ -21,8 +21,7 @@ use super::pages::Pages;
 use super::run::Run;
 use crate::files::{sync_folders, unless_missing};
 
-/// Each keeps about 80 files open.
-const VOLUMES: usize = 8;
+pub const VOLUMES: usize = 8;
 /// Small changes share a flush, which syncs several files.
 const BYTES_PER_FLUSH: usize = 4 << 20;
 /// Sorts before the names that runs use.
@@ -31,7 +30,7 @@ const MANIFEST: &[u8] = &[0];
 #[derive(Default, Serialize, Deserialize)]
 struct Manifest {
     /// One more than the last one's.
-    edition: u64,
+    sequence: u64,
     runs: BTreeSet<u64>,
 }
 
@@ -45,7 +44,7 @@ pub struct Volumes {
 }
 
 /// What the one writer keeps.
-pub struct Ledger {
+pub struct WriterState {
     pub volume: usize,
     pub next_page: u64,
     /// As the next flush will store it.
@@ -56,14 +55,14 @@ pub struct Ledger {
     dropped: Vec<Arc<Run>>,
 }
 
-impl Ledger {
-    pub fn list(&mut self, run: &Run) {
+impl WriterState {
+    pub fn add_run(&mut self, run: &Run) {
         self.manifest.runs.insert(run.number);
         self.sizes[run.volume] += run.bytes;
     }
 
     /// It stays readable until the next flush.
-    pub fn unlist(&mut self, run: Arc<Run>) {
+    pub fn remove_run(&mut self, run: Arc<Run>) {
         self.manifest.runs.remove(&run.number);
         self.sizes[run.volume] -= run.bytes;
         self.dropped.push(run);
@@ -72,7 +71,7 @@ impl Ledger {
 
 impl Volumes {
     /// Also gives the runs that count, oldest first. It deletes nothing.
-    pub fn open(folder: &Path, cache_bytes: usize) -> Result<(Self, Ledger, Vec<Run>)> {
+    pub fn open(folder: &Path, cache_bytes: usize) -> Result<(Self, WriterState, Vec<Run>)> {
         let volumes = Self { folder: folder.into(), cache_bytes, all: Default::default() };
         let (mut latest, mut runs) = (Manifest::default(), Vec::new());
         for number in 0..VOLUMES {
@@ -80,7 +79,7 @@ impl Volumes {
                 let pages = volumes.open_one(number)?;
                 let stored = pages.get(MANIFEST)?.map(|stored| codec::decode(&stored));
                 let manifest: Manifest = stored.transpose()?.unwrap_or_default();
-                latest = std::cmp::max_by_key(latest, manifest, |manifest| manifest.edition);
+                latest = std::cmp::max_by_key(latest, manifest, |manifest| manifest.sequence);
                 runs.extend(Run::load_all(pages, number)?);
             }
         }
@@ -95,11 +94,11 @@ impl Volumes {
             )));
         }
         let dropped = dropped.into_iter().map(Arc::new).collect();
-        let mut ledger =
-            Ledger { volume: 0, next_page, manifest: latest, sizes: [0; VOLUMES], dropped };
-        runs.iter().for_each(|run| ledger.list(run));
-        volumes.take_turns(&mut ledger)?;
-        Ok((volumes, ledger, runs))
+        let mut state =
+            WriterState { volume: 0, next_page, manifest: latest, sizes: [0; VOLUMES], dropped };
+        runs.iter().for_each(|run| state.add_run(run));
+        volumes.choose_volume(&mut state)?;
+        Ok((volumes, state, runs))
     }
 
     fn path(&self, number: usize) -> PathBuf {
@@ -107,7 +106,7 @@ impl Volumes {
     }
 
     /// Reads get a quarter of the cache, and what has been written gets the rest.
-    fn pinned_allowance_bytes(&self) -> usize {
+    fn pinned_budget_bytes(&self) -> usize {
         self.cache_bytes / 4 * 3
     }
 
@@ -134,60 +133,52 @@ impl Volumes {
     }
 
     /// Moves on to the smallest volume, or to a new one where that is already half a turn's size.
-    fn take_turns(&self, ledger: &mut Ledger) -> Result<()> {
-        let worth_of_new = self.pinned_allowance_bytes() as u64 / 2;
+    fn choose_volume(&self, state: &mut WriterState) -> Result<()> {
+        let threshold_of_new = self.pinned_budget_bytes() as u64 / 2;
         let size = |&number: &usize| {
-            if self.all[number].get().is_some() { ledger.sizes[number] } else { worth_of_new }
+            if self.all[number].get().is_some() { state.sizes[number] } else { threshold_of_new }
         };
-        ledger.volume = (0..VOLUMES).min_by_key(size).unwrap_or_default();
-        if self.all[ledger.volume].get().is_some() { Ok(()) } else { self.make(ledger.volume) }
+        state.volume = (0..VOLUMES).min_by_key(size).unwrap_or_default();
+        if self.all[state.volume].get().is_some() { Ok(()) } else { self.make(state.volume) }
     }
 
     /// Runs `write`, which adds runs to the current volume. A crash leaves all of it or none.
     pub fn change<T>(
         &self,
-        ledger: &mut Ledger,
-        write: impl FnOnce(&mut Ledger) -> Result<T>,
+        state: &mut WriterState,
+        write: impl FnOnce(&mut WriterState) -> Result<T>,
     ) -> Result<T> {
-        if self.get(ledger.volume)?.unflushed_bytes() >= BYTES_PER_FLUSH {
-            self.flush(ledger)?;
+        if self.get(state.volume)?.unflushed_bytes() >= BYTES_PER_FLUSH {
+            self.flush(state)?;
         }
-        self.get(ledger.volume)?.change(|| write(ledger))
+        self.get(state.volume)?.change(|| write(state))
     }
 
     /// Makes every change so far durable.
-    pub fn flush(&self, ledger: &mut Ledger) -> Result<()> {
-        let current = self.get(ledger.volume)?;
-        ledger.manifest.edition += 1;
-        current.change(|| current.put(MANIFEST, &codec::encode(&ledger.manifest)))?;
+    pub fn flush(&self, state: &mut WriterState) -> Result<()> {
+        let current = self.get(state.volume)?;
+        state.manifest.sequence += 1;
+        current.change(|| current.put(MANIFEST, &codec::encode(&state.manifest)))?;
         current.flush()?;
 
-        let mut dropped = std::mem::take(&mut ledger.dropped);
+        let mut dropped = std::mem::take(&mut state.dropped);
         dropped.sort_unstable_by_key(|run| (run.volume, run.number));
         for runs in dropped.chunk_by(|a, b| a.volume == b.volume) {
             let pages = self.get(runs[0].volume)?;
             pages.change(|| runs.iter().try_for_each(|run| run.delete(pages)))?;
             pages.flush()?;
         }
-        self.release_memory(ledger)
+        self.release_memory(state)
     }
 
-    /// Reopens the volumes that pin the most, until the rest are within the allowance.
-    fn release_memory(&self, ledger: &mut Ledger) -> Result<()> {
+    /// Reopens the volumes that pin the most, until the rest are within the budget.
+    fn release_memory(&self, state: &mut WriterState) -> Result<()> {
         let pinned = |number: usize| self.get(number).map_or(0, Pages::pinned_bytes);
-        while (0..VOLUMES).map(pinned).sum::<usize>() > self.pinned_allowance_bytes() {
+        while (0..VOLUMES).map(pinned).sum::<usize>() > self.pinned_budget_bytes() {
             let fullest = (0..VOLUMES).max_by_key(|&number| pinned(number)).unwrap_or_default();
-            let pages = self.get(fullest)?;
-            let manifest = pages.get(MANIFEST)?;
-            pages.reopen()?;
-            // sled takes a read that fails for the end of its journal.
-            if pages.get(MANIFEST)? != manifest {
-                return Err(Fatal::damage(format!(
-                    "{} reopened shorter",
-                    self.path(fullest).display()
-                )));
-            } else if fullest == ledger.volume {
-                self.take_turns(ledger)?;
+            self.get(fullest)?.reopen()?;
+            if fullest == state.volume {
+                self.choose_volume(state)?;
             }
         }
         Ok(())
