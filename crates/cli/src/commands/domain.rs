@@ -105,19 +105,8 @@ where
 pub fn run(command: Command, out: &Output) -> Result<()> {
     let domain = match command {
         Command::Add { host, codes, ignore_case, scatter, settings } => {
-            let DomainPatch {
-                aliases,
-                base_url,
-                drawn_length,
-                miss_limit,
-                serve_stale_secs,
-                schemes,
-                ..
-            } = settings.into();
-            let named =
-                NewDomain { aliases, base_url, ignore_case, scatter, ..codes.for_host(host) };
-            let new = NewDomain { drawn_length, miss_limit, serve_stale_secs, schemes, ..named };
-            connect::client()?.add_domain(&new)?
+            let settings = DomainPatch { ignore_case, scatter, ..settings.into() };
+            connect::client()?.add_domain(&codes.for_host(host).with_settings(settings))?
         }
         Command::List => return list(out),
         Command::Show { host } => connect::client()?.domain(&host)?,

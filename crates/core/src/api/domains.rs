@@ -6,103 +6,84 @@ use super::whole;
 use crate::preset::{Preset, Strategy};
 use crate::time::Time;
 
-/// A request for a domain: a preset, and overrides of its settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields)]
-pub struct NewDomain {
-    pub host: String,
-    #[serde(default)]
-    pub preset: Preset,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub aliases: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base_url: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub strategy: Option<Strategy>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub alphabet: Option<String>,
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub length: Option<u8>,
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub drawn_length: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ignore_case: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scatter: Option<bool>,
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub miss_limit: Option<u32>,
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub serve_stale_secs: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub epoch: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub schemes: Option<Vec<String>>,
+/// Declares [`NewDomain`] and [`DomainPatch`] from one list of settings, each of them optional.
+///
+/// Both keep the settings as flat fields. One struct flattened into the other would not do, since
+/// serde then neither refuses unknown fields nor names the field that is at fault.
+macro_rules! domain_requests {
+    ($($(#[doc = $doc:literal])* $field:ident: $type:ty $(, read by $reader:literal)?;)*) => {
+        /// A request for a domain: a preset, and overrides of its settings.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+        #[serde(deny_unknown_fields)]
+        pub struct NewDomain {
+            pub host: String,
+            #[serde(default)]
+            pub preset: Preset,
+            $(
+                $(#[serde(default, deserialize_with = $reader)])?
+                #[serde(skip_serializing_if = "Option::is_none")]
+                pub $field: Option<$type>,
+            )*
+        }
+
+        /// A domain's settings. Strategy, alphabet, case rule, scatter and epoch never change.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+        #[serde(deny_unknown_fields)]
+        pub struct DomainPatch {
+            $(
+                $(#[doc = $doc])*
+                $(#[serde(default, deserialize_with = $reader)])?
+                #[serde(skip_serializing_if = "Option::is_none")]
+                pub $field: Option<$type>,
+            )*
+        }
+
+        impl NewDomain {
+            /// This request, with each setting that `settings` gives in place of its own.
+            pub fn with_settings(self, settings: DomainPatch) -> Self {
+                Self { $($field: settings.$field.or(self.$field),)* ..self }
+            }
+
+            pub(crate) fn settings(&self) -> DomainPatch {
+                let Self { $($field,)* .. } = self.clone();
+                DomainPatch { $($field,)* }
+            }
+        }
+    };
+}
+
+domain_requests! {
+    /// More hosts that answer for the same links. None can be removed later.
+    aliases: Vec<String>;
+    /// What stands before `/{code}` in short URLs; `https://HOST` if left out.
+    base_url: String;
+    strategy: Strategy;
+    /// `base62`, `base36`, `print`, or the characters themselves.
+    alphabet: String;
+    /// The length of generated codes. It can grow later for counter and random codes.
+    length: u8, read by "whole";
+    /// In a hash domain, the length of the random codes that collisions and links without dedupe
+    /// get. It can grow later.
+    drawn_length: u8, read by "whole";
+    ignore_case: bool;
+    /// Pass counter values through a fixed permutation.
+    scatter: bool;
+    /// 404s a minute for each client and router; 0 is no limit.
+    miss_limit: u32, read by "whole";
+    /// How long a router that is cut off goes on redirecting.
+    serve_stale_secs: u32, read by "whole";
+    /// Where the time in Snowflake codes starts.
+    epoch: Time;
+    /// Schemes allowed besides `http` and `https`.
+    schemes: Vec<String>;
 }
 
 impl NewDomain {
     pub fn new(host: impl Into<String>, preset: Preset) -> Self {
         Self { host: host.into(), preset, ..Self::default() }
     }
-
-    pub(crate) fn settings(&self) -> DomainPatch {
-        DomainPatch {
-            aliases: self.aliases.clone(),
-            base_url: self.base_url.clone(),
-            strategy: self.strategy,
-            alphabet: self.alphabet.clone(),
-            length: self.length,
-            drawn_length: self.drawn_length,
-            ignore_case: self.ignore_case,
-            scatter: self.scatter,
-            miss_limit: self.miss_limit,
-            serve_stale_secs: self.serve_stale_secs,
-            epoch: self.epoch,
-            schemes: self.schemes.clone(),
-        }
-    }
-}
-
-/// A domain's settings. Strategy, alphabet, case rule, scatter and epoch never change.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields)]
-pub struct DomainPatch {
-    /// More hosts that answer for the same links. None can be removed later.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub aliases: Option<Vec<String>>,
-    /// What stands before `/{code}` in short URLs; `https://HOST` if left out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base_url: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub strategy: Option<Strategy>,
-    /// `base62`, `base36`, `print`, or the characters themselves.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub alphabet: Option<String>,
-    /// The length of generated codes. It can grow later for counter and random codes.
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub length: Option<u8>,
-    /// In a hash domain, the length of the random codes that collisions and links without dedupe
-    /// get. It can grow later.
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub drawn_length: Option<u8>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ignore_case: Option<bool>,
-    /// Pass counter values through a fixed permutation.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scatter: Option<bool>,
-    /// 404s a minute for each client and router; 0 is no limit.
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub miss_limit: Option<u32>,
-    /// How long a router that is cut off goes on redirecting.
-    #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
-    pub serve_stale_secs: Option<u32>,
-    /// Where the time in Snowflake codes starts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub epoch: Option<Time>,
-    /// Schemes allowed besides `http` and `https`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub schemes: Option<Vec<String>>,
 }
 
 /// A domain.
