@@ -1,28 +1,30 @@
 //! Linkraft's HTTP front-end: redirects, the API and the console.
 //!
-//! A router stores nothing. It keeps a copy of the directory (`sites`) and a cache of links
-//! (`cache`), both kept right by watching the nodes, and sends everything else to the shards in
-//! batches (`writes`, `reads`).
+//! A router stores nothing. It keeps a copy of the directory and a cache of links, which it keeps
+//! current by watching the nodes, and it sends everything else to the shards in batches.
+//!
+//! A module imports only from the rows below its own:
+//!
+//! ```text
+//! router                 builds the parts and connects them
+//! http                   connections, TLS, the API's handlers, pages and the console
+//! service    redirect    what a principal may do; what a visitor is answered
+//! codes                  issuing codes, and how full each code space is
+//! directory  shards      the copy of the domains and keys; reading, writing and caching links
+//! metrics                counters for Prometheus
+//! clock      per_worker  an atomic instant; a value for each worker thread
+//! ```
 
-mod api;
-mod cache;
 mod clock;
-mod console;
-mod convert;
-mod counter;
-mod create;
-mod draft;
-mod issuer;
-mod listing;
+mod codes;
+mod directory;
+mod http;
 mod metrics;
 mod per_worker;
-mod reads;
 mod redirect;
 mod router;
-mod server;
-mod sites;
-mod usage;
-mod writes;
+mod service;
+mod shards;
 
+pub use http::{Server, StartupGate, Tls};
 pub use router::{Config, Router};
-pub use server::{Entrance, Server, Tls};

@@ -2,19 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Weak;
 use std::time::Duration;
 
 use hyper::StatusCode;
 use parking_lot::Mutex;
-use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::per_worker::PerWorker;
-use crate::router::Router;
 
 const ROUTE_NAMES: [&str; 5] = ["redirect", "create", "batch", "api", "other"];
 const BUCKET_MICROS: [u64; 14] = [
@@ -34,7 +31,7 @@ pub enum Route {
 #[derive(Clone, Default)]
 struct Requests {
     by_status: Vec<(StatusCode, u64)>,
-    /// The last is for anything slower.
+    /// The last bucket counts the requests that were slower than every bound.
     buckets: [u64; BUCKET_MICROS.len() + 1],
     micros: u64,
 }
@@ -49,12 +46,12 @@ struct Counts {
 #[derive(Default)]
 pub struct Metrics {
     counts: PerWorker<Counts>,
-    pub code_space_used: Mutex<Vec<(String, f64)>>,
+    code_space_used: Mutex<Vec<(String, f64)>>,
 }
 
 impl Metrics {
     pub fn count_request(&self, route: Route, status: StatusCode, took: Duration) {
-        let (mut counts, micros) = (self.counts.own(), took.as_micros() as u64);
+        let (mut counts, micros) = (self.counts.local(), took.as_micros() as u64);
         let requests = &mut counts.routes[route as usize];
         match requests.by_status.iter_mut().find(|(seen, _)| *seen == status) {
             Some((_, count)) => *count += 1,
@@ -64,21 +61,28 @@ impl Metrics {
         requests.micros += micros;
     }
 
+    /// Replaces the domains that are reported, each with the share of its codes that is used.
+    pub fn set_code_space_used(&self, domains: Vec<(String, f64)>) {
+        *self.code_space_used.lock() = domains;
+    }
+
     pub fn count_cache_read(&self, is_hit: bool) {
-        let mut counts = self.counts.own();
+        let mut counts = self.counts.local();
         *(if is_hit { &mut counts.cache_hits } else { &mut counts.cache_misses }) += 1;
     }
 }
 
-#[derive(Debug)]
-pub struct RouterCollector(pub Weak<Router>);
+/// The values that other parts of the router keep, as they were at a scrape.
+pub struct Readings {
+    pub cache_bytes: u64,
+    pub clicks_dropped: u64,
+    pub groups_without_leader: usize,
+    pub nodes_unreachable: usize,
+}
 
-impl Collector for RouterCollector {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Some(router) = self.0.upgrade() else { return Ok(()) };
-        let (metrics, cluster, directory) =
-            (&router.metrics, &router.cluster, router.cluster.directory());
-        let workers: Vec<_> = metrics
+impl Metrics {
+    pub fn encode(&self, readings: &Readings, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let workers: Vec<_> = self
             .counts
             .each()
             .map(|counts| (counts.routes.clone(), counts.cache_hits, counts.cache_misses))
@@ -123,7 +127,7 @@ impl Collector for RouterCollector {
         let help = "The share of a domain's code space that is used, for the fullest domains.";
         let mut family =
             encoder.encode_descriptor("code_space_used", help, None, MetricType::Gauge)?;
-        for (domain, used) in metrics.code_space_used.lock().iter() {
+        for (domain, used) in self.code_space_used.lock().iter() {
             ConstGauge::new(*used).encode(family.encode_family(&[("domain", domain.as_str())])?)?;
         }
 
@@ -133,10 +137,6 @@ impl Collector for RouterCollector {
         let (hits, misses) = workers
             .iter()
             .fold((0, 0), |(hits, misses), worker| (hits + worker.1, misses + worker.2));
-        let leaderless =
-            directory.groups().filter(|&(group, _)| cluster.leader(group).is_none()).count();
-        let unreachable =
-            directory.members.keys().filter(|&&node| !cluster.is_reachable(node)).count();
         put(
             "cache_hits",
             "Redirects that found their link in the cache.",
@@ -146,22 +146,22 @@ impl Collector for RouterCollector {
         put(
             "cache_bytes",
             "Size of the cached links.",
-            &ConstGauge::new(router.cache.bytes() as i64),
+            &ConstGauge::new(readings.cache_bytes as i64),
         )?;
         put(
             "clicks_dropped",
             "Clicks left uncounted because too many were waiting.",
-            &ConstCounter::new(router.clicks.dropped()),
+            &ConstCounter::new(readings.clicks_dropped),
         )?;
         put(
             "groups_without_leader",
             "Groups whose leader this process cannot reach.",
-            &ConstGauge::new(leaderless as i64),
+            &ConstGauge::new(readings.groups_without_leader as i64),
         )?;
         put(
             "nodes_unreachable",
             "Members that this process cannot reach.",
-            &ConstGauge::new(unreachable as i64),
+            &ConstGauge::new(readings.nodes_unreachable as i64),
         )
     }
 }

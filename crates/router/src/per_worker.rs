@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
-/// Keeps neighbours off one cache line.
+/// The alignment keeps two workers' values from sharing a cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Slot<T>(Mutex<T>);
@@ -19,12 +19,14 @@ impl<T: Default> Default for PerWorker<T> {
 }
 
 impl<T> PerWorker<T> {
-    pub fn own(&self) -> MutexGuard<'_, T> {
+    /// Locks the calling thread's value.
+    pub fn local(&self) -> MutexGuard<'_, T> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed));
         self.0[NUMBER.with(|&number| number) % self.0.len()].0.lock()
     }
 
+    /// Locks each worker's value in turn.
     pub fn each(&self) -> impl ExactSizeIterator<Item = MutexGuard<'_, T>> {
         self.0.iter().map(|slot| slot.0.lock())
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use linkraft_node::{Founding, Process};
-use linkraft_router::{Entrance, Router, Server, Tls};
+use linkraft_router::{Router, Server, StartupGate, Tls};
 use linkraft_supervisor::{Fatal, Supervisor};
 use prometheus_client::registry::Registry;
 pub use settings::Args;
@@ -146,14 +146,9 @@ async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
             admin_key,
         },
     };
-    let entrance = Arc::new(Entrance::default());
-    let server = Server {
-        entrance: entrance.clone(),
-        listener,
-        tls,
-        file_limit,
-        supervisor: supervisor.clone(),
-    };
+    let gate = Arc::new(StartupGate::default());
+    let server =
+        Server { gate: gate.clone(), listener, tls, file_limit, supervisor: supervisor.clone() };
     // Spawned, so that connections are accepted on a worker and start on its own queue.
     let (stopped, has_stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = tokio::spawn(server.run(async { has_stopped.await.unwrap_or(()) }));
@@ -173,7 +168,7 @@ async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
     };
     let router = Router::start(process.cluster.clone(), config, registry);
     process.announced_within(READY_WAIT).await;
-    entrance.open(router.clone());
+    router.serve(&gate);
     greeting::print(scheme, address, &data, role);
 
     let stop = async {

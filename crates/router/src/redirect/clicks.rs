@@ -17,24 +17,26 @@ use linkraft_schema::command::Op;
 use linkraft_schema::directory::Group;
 use tokio::sync::{Notify, mpsc};
 
-use super::{Visit, visitor};
+use super::visit::Visit;
+use super::visitor;
 use crate::per_worker::PerWorker;
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
 const RESEND_PAUSE: Duration = Duration::from_millis(200);
-const FINISH_WAIT: Duration = Duration::from_secs(5);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 const FINISH_POLL: Duration = Duration::from_millis(10);
-/// Of all workers together. At half of this they are flushed early.
+/// The most rows that all workers together hold. A worker with half of its share flushes early.
 const SUMMED_ROWS: usize = 1 << 20;
-/// Rows and batches that wait for shards that cannot be reached: well over an hour of batches.
+/// The most rows, and batches for each shard, that wait while shards cannot be reached. That many
+/// batches last for well over an hour.
 const UNSENT_ROWS: usize = 1 << 21;
 const UNSENT_BATCHES: usize = 1024;
 const REFERRERS: usize = 16_384;
-const REMEMBERED_AGENTS: usize = 4096;
+const CACHED_AGENTS: usize = 4096;
 
 #[derive(Default)]
 struct Sums {
-    /// A referrer is its place in `referrers`, plus [`FIRST_HOST`].
+    /// The number of a referring host is its index in `referrers`, plus [`FIRST_HOST`].
     counts: HashMap<(LinkKey, u16, Agent), u32>,
     referrers: Vec<String>,
     referrer_numbers: HashMap<String, u16>,
@@ -84,13 +86,14 @@ impl Sums {
 #[derive(Default)]
 struct Worker {
     sums: Sums,
-    /// By a hash of the header, since a few agents make most visits and classing one is slow.
+    /// The kinds of agent, cached by a hash of the header. A few agents make most visits, and
+    /// classifying one is slow.
     agents: HashMap<u64, Agent>,
 }
 
 impl Worker {
     fn agent_of(&mut self, user_agent: &[u8]) -> Agent {
-        if self.agents.len() >= REMEMBERED_AGENTS {
+        if self.agents.len() >= CACHED_AGENTS {
             self.agents.clear();
         }
         let hash = self.agents.hasher().hash_one(user_agent);
@@ -106,7 +109,7 @@ pub struct Clicks {
     unsent_rows: Arc<AtomicUsize>,
     dropped: AtomicU64,
     is_filling: Notify,
-    /// Held during a flush, so that `finish` sees the rows of one that is under way.
+    /// This is held during a flush, so that `finish` sees the rows of one that is under way.
     flushing: tokio::sync::Mutex<()>,
 }
 
@@ -119,9 +122,8 @@ impl Clicks {
         );
         let start_lane = |shard| {
             let (batches, queue) = mpsc::channel(UNSENT_BATCHES);
-            cluster
-                .supervisor()
-                .spawn("click_lane", run_lane(cluster.clone(), shard, queue, unsent_rows.clone()));
+            let lane = run_lane(cluster.clone(), shard, queue, unsent_rows.clone());
+            cluster.supervisor().spawn("click_lane", lane);
             batches
         };
         let (lanes, rows_per_worker) =
@@ -137,11 +139,11 @@ impl Clicks {
             is_filling,
             flushing,
         });
-        cluster.supervisor().spawn("flush_clicks", clicks.clone().keep_flushing());
+        cluster.supervisor().spawn("flush_clicks", clicks.clone().flush_periodically());
         clicks
     }
 
-    async fn keep_flushing(self: Arc<Self>) {
+    async fn flush_periodically(self: Arc<Self>) {
         loop {
             tokio::time::timeout(FLUSH_INTERVAL, self.is_filling.notified()).await.ok();
             self.flush().await;
@@ -149,14 +151,14 @@ impl Clicks {
     }
 
     pub fn agent_of(&self, visit: &Visit<'_>) -> Agent {
-        self.workers.own().agent_of(visit.user_agent)
+        self.workers.local().agent_of(visit.user_agent)
     }
 
     pub fn count(&self, key: LinkKey, visit: &Visit<'_>) {
         if visit.is_head {
             return;
         }
-        let mut worker = self.workers.own();
+        let mut worker = self.workers.local();
         let agent = worker.agent_of(visit.user_agent);
         let sums = &mut worker.sums;
         if sums.counts.len() >= self.rows_per_worker {
@@ -177,7 +179,7 @@ impl Clicks {
     }
 
     async fn flush(self: &Arc<Self>) {
-        let (_alone, clicks) = (self.flushing.lock().await, self.clone());
+        let (_guard, clicks) = (self.flushing.lock().await, self.clone());
         if let Err(error) = tokio::task::spawn_blocking(move || clicks.queue_batches()).await {
             tracing::error!("lost some clicks: {error}");
         }
@@ -198,9 +200,9 @@ impl Clicks {
             .chunk_by(|a, b| shard_of(a) == shard_of(b))
             .flat_map(|rows| rows.chunks(ClickBatch::ROWS))
         {
-            let has_room = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel) < UNSENT_ROWS;
+            let fits = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel) < UNSENT_ROWS;
             let lane = &self.lanes[usize::from(shard_of(&rows[0]))];
-            if !has_room || lane.try_send(ClickBatch::new(day, rows.iter().copied())).is_err() {
+            if !fits || lane.try_send(ClickBatch::new(day, rows.iter().copied())).is_err() {
                 self.unsent_rows.fetch_sub(rows.len(), Ordering::AcqRel);
                 self.dropped.fetch_add(
                     rows.iter().map(|row| u64::from(row.count)).sum(),
@@ -217,7 +219,7 @@ impl Clicks {
                 tokio::time::sleep(FINISH_POLL).await;
             }
         };
-        if tokio::time::timeout(FINISH_WAIT, sent).await.is_err() {
+        if tokio::time::timeout(FINISH_TIMEOUT, sent).await.is_err() {
             tracing::warn!(
                 "stopping with clicks that could not be stored, because their shards have no leader"
             );

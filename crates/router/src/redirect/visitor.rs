@@ -4,7 +4,7 @@ use linkraft_schema::clicks::Agent;
 use woothee::parser::Parser;
 
 /// Link previewers and scanners that woothee does not know as crawlers, in lower case.
-const BOT_MARKS: [&str; 24] = [
+const BOT_PATTERNS: [&str; 24] = [
     "bot/",
     "bot;",
     "bot)",
@@ -38,9 +38,9 @@ pub fn agent_of(user_agent: &[u8]) -> Agent {
     let text = String::from_utf8_lossy(&user_agent[..user_agent.len().min(USER_AGENT_BYTES)]);
     let lower = text.to_ascii_lowercase();
     let category = Parser::new().parse(&text).map_or("", |parsed| parsed.category);
-    // Cubot makes phones.
-    let has_mark = |mark: &&str| lower.contains(*mark) && !lower.contains("cubot");
-    if category == "crawler" || BOT_MARKS.iter().any(has_mark) {
+    // Cubot is a maker of phones, whose name would match the patterns for bots.
+    let matches = |pattern: &&str| lower.contains(*pattern) && !lower.contains("cubot");
+    if category == "crawler" || BOT_PATTERNS.iter().any(matches) {
         return Agent::Bot;
     }
     let is_tablet = lower.contains("ipad")

@@ -1,0 +1,185 @@
+//! Generating a code by a domain's strategy: a hash, a random draw, a counter or a Snowflake id.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use linkraft_cluster::{Cluster, unexpected};
+use linkraft_core::code::{self, Code};
+use linkraft_core::destination::Destination;
+use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::preset::Strategy;
+use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::{self, LinkKey, ShardId};
+use linkraft_core::snowflake::Generator;
+use linkraft_core::time::Time;
+use linkraft_schema::command::MetaOp;
+use linkraft_schema::outcome::Outcome;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::counter::{self, Counter};
+use super::lease_failed;
+use crate::directory::DomainIndex;
+
+/// A search for a code in a given shard makes this many draws, times the number of shards. The
+/// chance that they all miss it is about 1 in 10^27.
+const DRAWS_PER_SHARD: u32 = 64;
+const MACHINE_RENEWAL: Duration = Duration::from_secs(600);
+
+pub struct Issuer {
+    cluster: Arc<Cluster>,
+    /// The random id under which this router leases its Snowflake machine id.
+    holder: u64,
+    counters: Mutex<HashMap<DomainId, Arc<Counter>>>,
+    generators: Mutex<HashMap<DomainId, Generator>>,
+    /// The leased machine id, and when it was asked for.
+    machine: tokio::sync::Mutex<Option<(u16, Instant)>>,
+}
+
+pub fn space_is_full(domain: &Domain) -> Problem {
+    let remedy = match domain.strategy {
+        Strategy::Hash => format!(
+            "make its random codes longer with: linkraft domain edit {} --drawn-length {}",
+            domain.name,
+            domain.drawn_length + 1
+        ),
+        Strategy::Counter | Strategy::Random => format!(
+            "make its codes longer with: linkraft domain edit {} --length {}",
+            domain.name,
+            domain.drawn_length + 1
+        ),
+        Strategy::Snowflake => {
+            "check this router's clock, or add a domain with a later epoch".into()
+        }
+    };
+    Cause::CodeSpaceFull
+        .because(format!("the code space of the domain {} is full; {remedy}", domain.name))
+}
+
+fn is_usable(code: &str, destination: &Destination) -> bool {
+    !code::is_reserved(code) && !destination.loops_at(code)
+}
+
+/// The code for a URL's hash. A code that is reserved or would loop is replaced by the next one, so
+/// a URL always gets the same code.
+pub fn hash_code(domain: &Domain, hash: u128, destination: &Destination) -> Result<Code, Problem> {
+    let space = domain.alphabet.space(domain.fixed_length);
+    let mut codes = (0..16)
+        .map(|step| domain.alphabet.encode((hash % space + step) % space, domain.fixed_length));
+    codes.find(|code| is_usable(code, destination)).ok_or_else(|| space_is_full(domain))
+}
+
+/// What a domain's codes look like.
+pub fn sample_code(domain: &Domain) -> Code {
+    match domain.strategy {
+        Strategy::Counter => counter::code_of(domain, (123_456 % domain.space()) as u64),
+        Strategy::Snowflake => domain.alphabet.encode(123_456_789_012_345_678, domain.fixed_length),
+        Strategy::Hash | Strategy::Random => {
+            domain.alphabet.encode(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c834, domain.length())
+        }
+    }
+}
+
+impl Issuer {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self {
+            cluster,
+            holder: rand::random(),
+            counters: Mutex::default(),
+            generators: Mutex::default(),
+            machine: Default::default(),
+        }
+    }
+
+    /// A restore replaces the domains and their counters, so what was leased before is void.
+    pub fn forget_leases(&self) {
+        self.counters.lock().clear();
+        self.generators.lock().clear();
+    }
+
+    fn counter(&self, domain: DomainId) -> Arc<Counter> {
+        self.counters.lock().entry(domain).or_default().clone()
+    }
+
+    /// A new code, in the `wanted` shard if there is one. In a hash domain it is a random code.
+    pub async fn draw(
+        &self,
+        index: &DomainIndex,
+        domain: &Domain,
+        wanted: Option<ShardId>,
+        destination: &Destination,
+    ) -> Result<Code, Problem> {
+        let shards = &index.directory.shards;
+        let fits = |code: &Code| {
+            wanted.is_none_or(|wanted| wanted == shards.shard_of(shard::point(domain.id, code)))
+                && is_usable(code, destination)
+        };
+        let draws = 0..DRAWS_PER_SHARD * u32::from(shards.count());
+        let code = match domain.strategy {
+            Strategy::Hash | Strategy::Random => {
+                let mut rng = rand::rng();
+                draws.map(|_| domain.alphabet.draw(domain.drawn_length, &mut rng)).find(fits)
+            }
+            Strategy::Snowflake => {
+                let (machine, now) = (self.machine().await?, Time::now());
+                let fresh =
+                    Generator::new(domain.epoch, machine).map_err(|_| space_is_full(domain))?;
+                let mut generators = self.generators.lock();
+                let ids = generators.entry(domain.id).or_insert_with(|| fresh.clone());
+                if ids.machine() != machine {
+                    *ids = fresh;
+                }
+                draws
+                    .map_while(|_| ids.next(now).ok())
+                    .map(|id| domain.alphabet.encode(id.into(), domain.fixed_length))
+                    .find(fits)
+            }
+            Strategy::Counter => {
+                let counter = self.counter(domain.id);
+                loop {
+                    match counter.next(&self.cluster, domain, shards, wanted).await? {
+                        Some(code) if !is_usable(&code, destination) => {}
+                        code => break code,
+                    }
+                }
+            }
+        };
+        code.ok_or_else(|| space_is_full(domain))
+    }
+
+    /// Takes back a drawn code that its shard did not need.
+    pub fn give_back(&self, index: &DomainIndex, key: LinkKey) {
+        if index.domain(key.domain).strategy == Strategy::Counter {
+            self.counter(key.domain).give_back(
+                &index.directory.shards,
+                index.shard_of(key.point()),
+                key.code,
+            );
+        }
+    }
+
+    /// Skips counter values, to get past a run of codes that imported links have taken.
+    pub fn skip(&self, domain: &Domain, count: u64) {
+        if domain.strategy == Strategy::Counter {
+            self.counter(domain.id).skip(count);
+        }
+    }
+
+    async fn machine(&self) -> Result<u16, Problem> {
+        let mut lease = self.machine.lock().await;
+        if let Some((machine, _)) =
+            lease.filter(|(_, asked_at)| asked_at.elapsed() < MACHINE_RENEWAL)
+        {
+            return Ok(machine);
+        }
+        let asked_at = Instant::now();
+        match Box::pin(self.cluster.write_meta(MetaOp::LeaseMachine { holder: self.holder }, None))
+            .await
+            .map_err(lease_failed)?
+        {
+            Outcome::Machine(machine) => Ok(lease.insert((machine, asked_at)).0),
+            _ => Err(unexpected()),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Turning drafts of links into commands, and outcomes into answers.
+//!
+//! One command to one shard decides each create. A generated code is drawn *in* the deciding shard,
+//! so a claim and its link are written together. When the shard says that the code is taken, the
+//! request is sent again with another code.
+
+use futures_util::future::join_all;
+use linkraft_cluster::unexpected;
+use linkraft_core::api::Link;
+use linkraft_core::code::Code;
+use linkraft_core::domain::Domain;
+use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::time::Time;
+use linkraft_schema::command::{COMMAND_BYTES, Create, Naming, Op};
+use linkraft_schema::outcome::{Outcome, Stored};
+
+use super::convert::link_of;
+use super::draft::{Draft, Plan};
+use crate::codes::{Issuer, space_is_full};
+use crate::directory::DomainIndex;
+use crate::shards::{Shards, Source};
+
+/// With this many attempts, a space that is nine tenths full gives a code 998 times in 1,000.
+const ROUNDS: u32 = 64;
+/// From this round on, taken counter values are skipped in doubling strides.
+const FIRST_SKIPPING_ROUND: u32 = 6;
+
+/// The link that a request to create one was given.
+pub struct Created {
+    pub link: Link,
+    /// This is false if the link existed already, as it does for a retry or with dedupe.
+    pub is_new: bool,
+}
+
+type CreateResult = Result<Created, Problem>;
+
+enum Next {
+    Answer(CreateResult),
+    Again(Draft),
+}
+
+/// The drafts that go to one shard in one command.
+struct ShardBatch {
+    shard: ShardId,
+    ops: Vec<Op>,
+    plans: Vec<Plan>,
+    weight: usize,
+}
+
+/// Creates the links of one request.
+pub struct Creator<'a> {
+    pub index: &'a DomainIndex,
+    pub shards: &'a Shards,
+    pub issuer: &'a Issuer,
+}
+
+impl Creator<'_> {
+    /// Gives an answer for each request, in order.
+    pub async fn create(&self, requests: Vec<Result<Draft, Problem>>) -> Vec<CreateResult> {
+        let mut answers: Vec<Option<CreateResult>> = Vec::with_capacity(requests.len());
+        let mut drafts = Vec::with_capacity(requests.len());
+        for (position, request) in requests.into_iter().enumerate() {
+            match request {
+                Ok(draft) => {
+                    drafts.push(Draft { plan: Plan { position, ..draft.plan }, ..draft });
+                    answers.push(None);
+                }
+                Err(problem) => answers.push(Some(Err(problem))),
+            }
+        }
+        for round in 0..ROUNDS {
+            let batches = self.batch_by_shard(std::mem::take(&mut drafts), &mut answers).await;
+            let send = |batch: ShardBatch| async move {
+                (self.shards.writes.write(batch.shard, batch.ops).await, batch.plans)
+            };
+            for (written, plans) in join_all(batches.into_iter().map(send)).await {
+                let written = match written {
+                    Ok(written) => written,
+                    Err(problem) => {
+                        for plan in plans {
+                            answers[plan.position] = Some(Err(problem.clone()));
+                        }
+                        continue;
+                    }
+                };
+                for ((op, outcome), plan) in
+                    written.ops.into_iter().zip(written.outcomes).zip(plans)
+                {
+                    let (Op::Create(create), position) = (op, plan.position) else { continue };
+                    let draft = Draft { create, plan };
+                    match self.next_step(draft, outcome, written.now, round).await {
+                        Next::Answer(result) => answers[position] = Some(result),
+                        Next::Again(draft) => drafts.push(draft),
+                    }
+                }
+            }
+            if drafts.is_empty() {
+                break;
+            }
+            drafts.sort_by_key(|draft| draft.plan.position);
+        }
+        for draft in drafts {
+            answers[draft.plan.position] =
+                Some(Err(space_is_full(self.index.domain(draft.create.key.domain))));
+        }
+        answers.into_iter().flatten().collect()
+    }
+
+    /// Draws the codes that are needed, and sorts the drafts into commands. A draft for which no
+    /// code can be drawn gets its answer here.
+    async fn batch_by_shard(
+        &self,
+        drafts: Vec<Draft>,
+        answers: &mut [Option<CreateResult>],
+    ) -> Vec<ShardBatch> {
+        let mut batches = Vec::<ShardBatch>::new();
+        let share = (drafts.len() * 5 / 4).div_ceil(self.index.directory.shards.count().into());
+        let mut unavailable: Option<Problem> = None;
+        for Draft { mut create, mut plan } in drafts {
+            if std::mem::take(&mut plan.needs_code) {
+                let domain = self.index.domain(create.key.domain);
+                let drawn = match &unavailable {
+                    Some(problem) => Err(problem.clone()),
+                    None => {
+                        self.issuer.draw(self.index, domain, plan.shard, &plan.destination).await
+                    }
+                };
+                match (drawn, &mut create.naming) {
+                    (Ok(code), Naming::Hashed { spare }) => *spare = Some(code),
+                    (Ok(code), _) => create.key.code = code,
+                    (Err(problem), _) => {
+                        // The error is kept for the other drafts, each of which would otherwise
+                        // wait as long for the same answer.
+                        unavailable = problem.is(Cause::Unavailable).then(|| problem.clone());
+                        answers[plan.position] = Some(Err(problem));
+                        continue;
+                    }
+                }
+            }
+            let shard = plan.shard.unwrap_or_else(|| self.index.shard_of(create.key.point()));
+            let open = batches
+                .iter()
+                .rposition(|batch| batch.shard == shard)
+                .filter(|&last| batches[last].weight < COMMAND_BYTES);
+            let open = open.unwrap_or_else(|| {
+                let (ops, plans) = (Vec::with_capacity(share), Vec::with_capacity(share));
+                batches.push(ShardBatch { shard, ops, plans, weight: 0 });
+                batches.len() - 1
+            });
+            let (batch, op) = (&mut batches[open], Op::Create(create));
+            batch.weight += op.weight();
+            batch.ops.push(op);
+            batch.plans.push(plan);
+        }
+        batches
+    }
+
+    /// Turns a shard's outcome into an answer, or into a draft to send again.
+    async fn next_step(&self, mut draft: Draft, outcome: Outcome, now: Time, round: u32) -> Next {
+        let domain = self.index.domain(draft.create.key.domain);
+        let existing = match outcome {
+            Outcome::Created | Outcome::CreatedSpare => {
+                let Create { key, naming, mut record, dated, clicks, .. } = draft.create;
+                let code = match naming {
+                    Naming::Hashed { spare: Some(spare) } if outcome == Outcome::CreatedSpare => {
+                        spare
+                    }
+                    _ => key.code,
+                };
+                if !dated {
+                    record.created_at = now;
+                }
+                let link = link_of(domain, &code, record, clicks);
+                return Next::Answer(Ok(Created { link, is_new: true }));
+            }
+            Outcome::Taken => {
+                if let Some(doublings) = round.checked_sub(FIRST_SKIPPING_ROUND) {
+                    self.issuer.skip(domain, 1 << doublings);
+                }
+                draft.plan.needs_code = true;
+                return Next::Again(draft);
+            }
+            Outcome::Link(link) => Ok(*link),
+            Outcome::MadeElsewhere(code) => Box::pin(self.made_elsewhere(domain, code)).await,
+            Outcome::ClaimedElsewhere(code) => {
+                let key = LinkKey { domain: domain.id, code: code.clone() };
+                let (shard, url) =
+                    (self.index.shard_of(key.point()), draft.create.record.url.clone());
+                match Box::pin(self.shards.writes.write_one(shard, Op::Share { key, url })).await {
+                    Ok(Outcome::Link(link)) => Ok(*link),
+                    Ok(_) => {
+                        draft
+                            .create
+                            .dedupe
+                            .iter_mut()
+                            .for_each(|dedupe| dedupe.replacing = Some(code.clone()));
+                        return Next::Again(draft);
+                    }
+                    Err(problem) => Err(problem),
+                }
+            }
+            Outcome::Refused(rejection) => Err(rejection.about(&draft.create.key.code)),
+            _ => Err(unexpected()),
+        };
+        if draft.create.naming == Naming::Drawn {
+            self.issuer.give_back(self.index, draft.create.key);
+        }
+        Next::Answer(existing.and_then(|Stored { code, record, clicks }| {
+            // A retry gets its link even if that has since been deleted, unless it was purged.
+            if record.is_purged() && !draft.create.record.is_purged() {
+                record.check_not_deleted()?;
+            }
+            Ok(Created { link: link_of(domain, &code, record, clicks), is_new: false })
+        }))
+    }
+
+    /// After a restore into another number of shards, a claim and its link can be in different
+    /// shards.
+    async fn made_elsewhere(&self, domain: &Domain, code: Code) -> Result<Stored, Problem> {
+        let key = LinkKey { domain: domain.id, code: code.clone() };
+        let read = self
+            .shards
+            .reads
+            .read(self.index.shard_of(key.point()), Source::Leader, key, true)
+            .await?;
+        let (record, clicks) = read.link.ok_or_else(|| {
+            Cause::KeyReused.because("this idempotency key was used in another domain")
+        })?;
+        Ok(Stored { code, record, clicks })
+    }
+}

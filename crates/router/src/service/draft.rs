@@ -1,0 +1,142 @@
+//! Checking a request for a link, and choosing the shard that decides it.
+//!
+//! A request with a custom code is decided by that code's shard, and one with dedupe by the shard
+//! of its URL's hash. With neither, the hash of the idempotency key picks the shard. If there is no
+//! such key either, the drawn code does.
+
+use linkraft_core::api::NewLink;
+use linkraft_core::code::{self, Code};
+use linkraft_core::destination::Destination;
+use linkraft_core::domain::DomainId;
+use linkraft_core::preset::Strategy;
+use linkraft_core::problem::Problem;
+use linkraft_core::shard::{self, LinkKey, Point, ShardId};
+use linkraft_core::{labels, limits};
+use linkraft_schema::command::{Create, Dedupe, Naming, UrlHash};
+use linkraft_schema::fingerprint::Form;
+use linkraft_schema::link::{Deletion, Record, Rules};
+
+use super::{IdempotencyKey, Principal};
+use crate::codes::hash_code;
+
+/// A checked request.
+pub struct Draft {
+    pub create: Create,
+    pub plan: Plan,
+}
+
+/// What stays with the router while a request is at its shard.
+pub struct Plan {
+    /// The request's position in its batch.
+    pub position: usize,
+    pub destination: Destination,
+    /// The deciding shard, unless the drawn code picks it.
+    pub shard: Option<ShardId>,
+    pub needs_code: bool,
+}
+
+fn check_count(field: &'static str, count: Option<u64>) -> Result<u64, Problem> {
+    let count = count.unwrap_or_default();
+    if count > limits::COUNT {
+        return Err(Problem::invalid(field, format!("{field} is at most {}", limits::COUNT)));
+    }
+    Ok(count)
+}
+
+/// The record that a request asks for, with its URL still empty.
+fn record_of(request: &NewLink, principal: &Principal) -> Result<Record, Problem> {
+    let purged = request.purged.unwrap_or_default();
+    if (purged && request.deleted_at.is_none())
+        || (request.deleted_at.is_some() && request.code.is_none())
+    {
+        return Err(Problem::invalid(
+            "deleted_at",
+            "purged needs deleted_at, and deleted_at needs code",
+        ));
+    }
+    let bare = Record {
+        created_at: request.created_at.unwrap_or_default(),
+        updated_at: request.updated_at.filter(|&updated| Some(updated) != request.created_at),
+        version: check_count("version", request.version)?.max(1),
+        deleted: request.deleted_at.map(|at| Deletion { at, by: principal.actor(), purged }),
+        ..Record::default()
+    };
+    if purged {
+        return Ok(bare);
+    }
+    let rules = Rules {
+        starts_at: request.starts_at,
+        expires_at: request.expires_at,
+        max_visits: request.max_visits,
+        redirect_status: request.redirect_status,
+        forward_query: request.forward_query.unwrap_or_default(),
+    };
+    Ok(Record {
+        title: labels::check_title(request.title.as_deref())?,
+        tags: labels::check_tags(request.tags.as_deref().unwrap_or_default())?,
+        rules: rules.checked()?,
+        visits: check_count("visits", request.visits)?,
+        shared: request.shared.unwrap_or_default(),
+        disabled: (request.disabled == Some(true)).then(|| principal.actor()),
+        #[cfg(feature = "next-format")]
+        note: request.note.clone(),
+        ..bare
+    })
+}
+
+impl Draft {
+    pub fn new(
+        principal: &Principal,
+        domain: DomainId,
+        request: &NewLink,
+        idempotency_key: Option<&IdempotencyKey<'_>>,
+    ) -> Result<Self, Problem> {
+        let (index, domain) = (&principal.index, principal.index.domain(domain));
+        let mut record = record_of(request, principal)?;
+        let mut destination = if record.is_purged() {
+            Destination::default()
+        } else {
+            Destination::parse(&request.url, domain)?
+        };
+        record.url = std::mem::take(&mut destination.url);
+        let is_imported =
+            request.imported.unwrap_or(request.created_at.is_some() || request.clicks.is_some());
+        let custom = request
+            .code
+            .as_deref()
+            .map(|code| code::custom(code, domain.ignore_case && !is_imported))
+            .transpose()?;
+        let is_hashed = domain.strategy == Strategy::Hash;
+        let dedupes = custom.is_none() && request.dedupe.unwrap_or(is_hashed && record.is_plain());
+        if dedupes && !record.is_plain() {
+            let detail = "only plain links can be deduped: those with no start, expiry, visit limit or redirect settings, and not disabled";
+            return Err(Problem::invalid("dedupe", detail));
+        }
+
+        let (mut code, mut naming, mut dedupe, mut point) =
+            (Code::default(), Naming::Drawn, None, None::<Point>);
+        if let Some(custom) = custom {
+            destination.check_not_loop(&custom)?;
+            (point, code, naming) =
+                (Some(shard::point(domain.id, &custom)), custom, Naming::Custom);
+        } else if dedupes {
+            let [digest, number] = index.keyed_hash(b'u', &domain.id.to_be_bytes(), &record.url);
+            let mut url = UrlHash { point: number as Point, digest };
+            if is_hashed {
+                (code, naming) =
+                    (hash_code(domain, number, &destination)?, Naming::Hashed { spare: None });
+                url.point = shard::point(domain.id, &code);
+            }
+            (point, dedupe) = (Some(url.point), Some(Dedupe { url, replacing: None }));
+        }
+        let clicks = check_count("clicks", request.clicks)?;
+        let form = || Form::create(domain.id, &code, dedupes, &record, clicks);
+        let retry = principal.retry(idempotency_key, point, form);
+        record.created_by = principal.key.id;
+
+        let shard = retry.map(|retry| retry.point).or(point).map(|point| index.shard_of(point));
+        let plan = Plan { position: 0, destination, shard, needs_code: naming == Naming::Drawn };
+        let (key, dated) = (LinkKey { domain: domain.id, code }, request.created_at.is_some());
+        Ok(Self { create: Create { key, naming, record, dated, clicks, dedupe, retry }, plan })
+    }
+}

@@ -1,0 +1,230 @@
+//! The links that this router has read, and how up to date they are for each shard.
+//!
+//! Every shard counts its changes. The router is told which links each change touched and drops
+//! them; a fill carries the count at which it was read, and is refused if a change that the router
+//! knows of came later. So a fill that races with a change cannot put the old value back.
+//! Misses are never cached, which is why creates need not be streamed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use linkraft_core::limits;
+use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::time::Time;
+use linkraft_schema::link::{Liveness, Record, Rules};
+use parking_lot::Mutex;
+use quick_cache::Weighter;
+use tokio::time::Instant;
+
+use crate::clock::AtomicInstant;
+
+/// What an entry takes besides its URL: key, slot, index and allocation overhead.
+const ENTRY_BYTES: u64 = 120;
+
+/// What a redirect needs to know of a link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// `None` where the link is deleted, disabled or used up.
+    pub url: Option<Arc<str>>,
+    /// `None` for the default rules.
+    pub rules: Option<Arc<Rules>>,
+}
+
+impl Target {
+    /// Whether the link redirects. The time is asked for only if the link has rules.
+    pub fn liveness(&self, now: impl FnOnce() -> Time) -> Liveness {
+        match (&self.url, &self.rules) {
+            (None, _) => Liveness::Gone,
+            (Some(_), None) => Liveness::Live,
+            (Some(_), Some(rules)) => rules.liveness_at(now()),
+        }
+    }
+}
+
+impl From<&Record> for Target {
+    fn from(record: &Record) -> Self {
+        let url = (!record.is_gone()).then(|| record.url.as_str().into());
+        Self { url, rules: (record.rules != Rules::default()).then(|| Arc::new(record.rules)) }
+    }
+}
+
+#[derive(Clone)]
+struct Entry {
+    target: Target,
+    generation: u32,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<LinkKey, Entry> for BySize {
+    fn weight(&self, key: &LinkKey, entry: &Entry) -> u64 {
+        let Target { url, rules } = &entry.target;
+        let code = if key.code.is_heap_allocated() { key.code.len() } else { 0 };
+        ENTRY_BYTES
+            + (code
+                + url.as_ref().map_or(0, |url| url.len())
+                + rules.as_ref().map_or(0, |_| size_of::<Rules>())) as u64
+    }
+}
+
+#[derive(Default)]
+struct Shard {
+    /// The last time at which the router is sure to have known of all the shard's changes.
+    confirmed_at: AtomicInstant,
+    /// Entries of another generation count as dropped.
+    generation: AtomicU32,
+    /// This lock is held while entries are dropped or filled.
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    /// The links that changed up to this count have been dropped from the cache.
+    seen: u64,
+    /// The latest change known, which can be one that this router made itself.
+    latest: u64,
+}
+
+/// How far a shard's cached links and its replicas can be believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// The shard's leader confirmed them within [`limits::FRESH_FOR`].
+    Fresh,
+    /// They may miss changes, but the domain would rather redirect than fail.
+    Stale,
+    /// They are too old to serve, so only the leader can answer.
+    Expired,
+}
+
+pub struct Cache {
+    entries: quick_cache::sync::Cache<LinkKey, Entry, BySize>,
+    shards: Vec<Shard>,
+}
+
+impl Cache {
+    pub fn new(shards: u16, bytes: usize) -> Self {
+        let entries = quick_cache::sync::Cache::with_weighter(bytes / 256, bytes as u64, BySize);
+        Self { entries, shards: (0..shards).map(|_| Shard::default()).collect() }
+    }
+
+    fn shard(&self, shard: ShardId) -> &Shard {
+        &self.shards[usize::from(shard)]
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.entries.weight()
+    }
+
+    /// Ask this before [`Self::get`], so that the entry is at least as new as the answer.
+    pub fn freshness(&self, shard: ShardId, serve_stale_secs: u32, now: Instant) -> Freshness {
+        let confirmed_at = &self.shard(shard).confirmed_at;
+        if confirmed_at.is_within(limits::FRESH_FOR, now) {
+            Freshness::Fresh
+        } else if confirmed_at
+            .is_within(limits::FRESH_FOR + Duration::from_secs(serve_stale_secs.into()), now)
+        {
+            Freshness::Stale
+        } else {
+            Freshness::Expired
+        }
+    }
+
+    pub fn get(&self, shard: ShardId, key: &LinkKey) -> Option<Target> {
+        let generation = self.shard(shard).generation.load(Ordering::Acquire);
+        self.entries
+            .get(key)
+            .filter(|entry| entry.generation == generation)
+            .map(|entry| entry.target)
+    }
+
+    /// Stores a link that was read when its shard had had `changes` changes, and says whether that
+    /// is recent enough.
+    pub fn fill(&self, shard: ShardId, key: &LinkKey, target: &Target, changes: u64) -> bool {
+        let shard = self.shard(shard);
+        let counts = shard.counts.lock();
+        if changes >= counts.latest {
+            let generation = shard.generation.load(Ordering::Acquire);
+            self.entries.insert(key.clone(), Entry { target: target.clone(), generation });
+        }
+        changes >= counts.latest
+    }
+
+    /// Drops a link that this router has just changed, without waiting to be told.
+    pub fn invalidate(&self, shard: ShardId, key: &LinkKey, changes: u64) {
+        let mut counts = self.shard(shard).counts.lock();
+        counts.latest = counts.latest.max(changes);
+        self.entries.remove(key);
+    }
+
+    /// For each shard, the count of changes up to which changed links have been dropped.
+    pub fn seen(&self) -> Vec<u64> {
+        self.shards.iter().map(|shard| shard.counts.lock().seen).collect()
+    }
+
+    /// Takes in a leader's report that its shard had had `changes` changes at `as_of`. Where the
+    /// leader can no longer list the `changed` links, every link of the shard is dropped.
+    pub fn confirm(
+        &self,
+        shard: ShardId,
+        changes: u64,
+        changed: Option<&[LinkKey]>,
+        as_of: Instant,
+    ) {
+        let Some(shard) = self.shards.get(usize::from(shard)) else { return };
+        let mut counts = shard.counts.lock();
+        if changes > counts.seen {
+            match changed {
+                Some(keys) => keys.iter().for_each(|key| drop(self.entries.remove(key))),
+                None => drop(shard.generation.fetch_add(1, Ordering::AcqRel)),
+            }
+            *counts = Counts { seen: changes, latest: counts.latest.max(changes) };
+        }
+        shard.confirmed_at.advance_to(as_of);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn link(code: &str) -> (LinkKey, Target) {
+        (LinkKey { domain: 0, code: code.into() }, Target { url: Some(code.into()), rules: None })
+    }
+
+    #[test]
+    fn a_fill_that_raced_with_a_change_is_refused() {
+        let (cache, (key, old)) = (Cache::new(1, 1 << 20), link("a"));
+        cache.confirm(0, 5, Some(std::slice::from_ref(&key)), Instant::now());
+        assert!(!cache.fill(0, &key, &old, 4));
+        assert_eq!(cache.get(0, &key), None);
+        assert!(cache.fill(0, &key, &old, 5));
+        cache.invalidate(0, &key, 6);
+        assert!(!cache.fill(0, &key, &old, 5));
+        assert_eq!((cache.get(0, &key), cache.seen()), (None, vec![5]));
+    }
+
+    #[test]
+    fn a_shard_is_dropped_only_when_its_changes_cannot_be_listed() {
+        let (cache, (a, target), (b, _)) = (Cache::new(2, 1 << 20), link("a"), link("b"));
+        cache.fill(0, &a, &target, 0);
+        cache.fill(1, &b, &target, 0);
+        cache.confirm(0, 1, Some(&[link("other").0]), Instant::now());
+        assert!(cache.get(0, &a).is_some());
+        cache.confirm(0, 9000, None, Instant::now());
+        assert_eq!((cache.get(0, &a), cache.get(1, &b)), (None, Some(target)));
+    }
+
+    #[test]
+    fn staleness_runs_from_the_last_confirmation() {
+        let (cache, confirmed) = (Cache::new(1, 1 << 20), Instant::now());
+        assert_eq!(cache.freshness(0, 3600, confirmed), Freshness::Expired);
+        cache.confirm(0, 0, None, confirmed);
+        let after = |millis, stale_secs| {
+            cache.freshness(0, stale_secs, confirmed + Duration::from_millis(millis))
+        };
+        assert_eq!([after(999, 0), after(1001, 0)], [Freshness::Fresh, Freshness::Expired]);
+        assert_eq!([after(10_999, 10), after(11_001, 10)], [Freshness::Stale, Freshness::Expired]);
+    }
+}

@@ -1,0 +1,40 @@
+//! Reading, writing and caching the links that the shards hold.
+//!
+//! Requests for one shard queue in a *lane*: a task that sends whatever has queued up as one call,
+//! and has one call under way at a time. Nothing here knows who is asking, or checks a permission.
+
+mod cache;
+mod listing;
+mod reads;
+mod totals;
+mod writes;
+
+use std::sync::Arc;
+
+pub use cache::{Cache, Freshness, Target};
+use linkraft_cluster::Cluster;
+use linkraft_core::problem::{Cause, Problem};
+pub use listing::{decode_cursor, encode_cursor, list_page};
+pub use reads::{Reads, Source};
+pub use totals::Totals;
+pub use writes::{QUEUE_TIMEOUT, Writes};
+
+pub struct Shards {
+    pub cache: Arc<Cache>,
+    pub reads: Reads,
+    pub writes: Writes,
+}
+
+impl Shards {
+    /// Starts the lanes of every shard.
+    pub fn start(cluster: &Arc<Cluster>, cache_bytes: usize) -> Self {
+        let cache = Arc::new(Cache::new(cluster.directory().shards.count(), cache_bytes));
+        Self { reads: Reads::start(cluster), writes: Writes::start(cluster, &cache), cache }
+    }
+}
+
+/// The refusal of a request that finds a queue full.
+pub fn overloaded() -> Problem {
+    Cause::Overloaded
+        .because("more requests are waiting than this router can hold; try again shortly")
+}

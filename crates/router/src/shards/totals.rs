@@ -1,0 +1,46 @@
+//! How many links each domain has in all shards together, and how far its counter has come.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use linkraft_cluster::Cluster;
+use linkraft_core::domain::DomainId;
+use linkraft_core::problem::Problem;
+use linkraft_rpc::calls::Census;
+use linkraft_schema::directory::Group;
+use linkraft_schema::state::Counters;
+
+/// The counts of links include tombstones, since those keep their codes.
+pub struct Totals {
+    links: BTreeMap<DomainId, u64>,
+    counters: Counters,
+}
+
+impl Totals {
+    /// Asks the leader of every group, and fails if one of them cannot be asked.
+    pub async fn fetch(cluster: &Cluster) -> Result<Self, Problem> {
+        let shards = 0..cluster.directory().shards.count();
+        let censuses = try_join_all(
+            shards.map(|shard| cluster.ask_leader(Group::of(shard), Census { shard })),
+        );
+        let (censuses, counters) = tokio::try_join!(censuses, cluster.refresh())?;
+        let mut links = BTreeMap::new();
+        for (domain, count) in censuses.into_iter().flatten() {
+            *links.entry(domain).or_default() += count;
+        }
+        Ok(Self { links, counters })
+    }
+
+    pub fn all_links(&self) -> u64 {
+        self.links.values().sum()
+    }
+
+    pub fn links(&self, domain: DomainId) -> u64 {
+        self.links.get(&domain).copied().unwrap_or_default()
+    }
+
+    /// How many values of the domain's counter have been leased to routers.
+    pub fn counter(&self, domain: DomainId) -> u64 {
+        self.counters.get(&domain).copied().unwrap_or_default()
+    }
+}
