@@ -38,7 +38,7 @@ fn keyed(id: u128, fingerprint: u32, code: &str) -> Op {
 
 #[test]
 fn a_collision_claims_a_second_code_that_is_just_as_stable() {
-    let mut bench = Bench::new(EngineKind::Sled);
+    let mut bench = Bench::new(EngineKind::default());
     let mut shorten = |url, spare| bench.apply(Op::Create(hashed(url, spare)));
     assert_eq!(shorten("first", None), Outcome::Created);
     assert_eq!(shorten("second", None), Outcome::Taken);
@@ -51,7 +51,7 @@ fn a_collision_claims_a_second_code_that_is_just_as_stable() {
 
 #[test]
 fn create_then_edit_can_repeat_and_a_matching_claim_wins() {
-    let mut bench = Bench::new(EngineKind::Sled);
+    let mut bench = Bench::new(EngineKind::default());
     bench.apply(Op::Create(hashed("url", None)));
     for (edited, spare) in [("h", "s1"), ("s1", "s2"), ("s2", "s3")] {
         bench.apply(set_url(edited, "elsewhere"));
@@ -63,7 +63,7 @@ fn create_then_edit_can_repeat_and_a_matching_claim_wins() {
 
 #[test]
 fn a_resent_command_gets_its_first_answer_and_an_overtaken_one_does_nothing() {
-    let mut bench = Bench::new(EngineKind::Sled);
+    let mut bench = Bench::new(EngineKind::default());
     let mut send = |number, code| {
         bench.command(
             Some(RequestId { session: 9, number }),
@@ -100,7 +100,7 @@ fn an_idempotency_key_holds_for_a_day_and_is_then_removed() {
 
 #[test]
 fn routers_hear_of_changes_and_not_of_creates() {
-    let mut bench = Bench::new(EngineKind::Sled);
+    let mut bench = Bench::new(EngineKind::default());
     for op in [
         Op::Create(hashed("url", None)),
         Op::Create(hashed("url", None)),

@@ -225,7 +225,7 @@ proptest! {
 
     #[test]
     fn the_machine_behaves_as_a_map_wherever_it_is_restarted_or_copied(actions in prop::collection::vec(action(), 40..80)) {
-        let (mut bench, mut model) = (Bench::new(EngineKind::Sled), Model::default());
+        let (mut bench, mut model) = (Bench::new(EngineKind::default()), Model::default());
         let mut open_view = None;
         for action in actions {
             match action {
