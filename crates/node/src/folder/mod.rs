@@ -21,6 +21,7 @@ use linkraft_supervisor::Fatal;
 
 const DIRECTORY_FILE: &str = "directory";
 const LOCK_FILE: &str = "lock";
+const LOG_FOLDER: &str = "log";
 const STATE_FOLDER: &str = "state";
 
 pub struct Folder {
@@ -108,7 +109,7 @@ impl Folder {
     }
 
     pub fn log_path(&self) -> PathBuf {
-        self.path.join("log")
+        self.path.join(LOG_FOLDER)
     }
 
     pub fn state_path(&self) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Replacing a folder's store by one of a newer format, so that a crash leaves one or the other.
 //!
-//! All the work is done in the subfolder `upgrade`, from a copy of the old store, because even
-//! opening an engine changes its files. Writing the new format into `linkraft.json` commits the
+//! All the work is done in the subfolder `upgrade`, from copies of the old store and log, because
+//! even opening an engine changes its files. Writing the new format into `linkraft.json` commits the
 //! upgrade. Before that, the next start throws the work away; after it, the next start finishes
 //! moving the new store into place.
 
@@ -10,20 +10,18 @@ use std::path::{Path, PathBuf};
 
 use linkraft_storage::Watermark;
 use linkraft_storage::files::{self, unless_missing};
-use linkraft_supervisor::Result;
+use linkraft_supervisor::{Fatal, Result};
 
-use super::{FORMAT_VERSION, Folder, Identity, STATE_FOLDER};
+use super::{FORMAT_VERSION, Folder, Identity, LOG_FOLDER, STATE_FOLDER};
 use crate::fault_injection::crash_point;
 
 /// For the new store's empty journal and manifests, and whatever else shares the disk meanwhile.
 const SPARE_BYTES: u64 = 32 << 20;
 
-/// Where the two stores of an upgrade are.
-pub struct UpgradePaths {
-    /// A copy of the old store, which may be changed freely.
-    pub old_state: PathBuf,
-    /// Nothing is here yet.
-    pub new_state: PathBuf,
+/// Copies of the log and the store, which may be changed freely.
+pub struct Copies {
+    pub log: PathBuf,
+    pub state: PathBuf,
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
@@ -51,20 +49,37 @@ impl Folder {
         self.work_path().join(format!("format-{format}")).join(STATE_FOLDER)
     }
 
-    /// The free space that an upgrade needs: for the copy, for a new store of about the same size,
-    /// and as much again for that store's compactions.
-    pub fn upgrade_bytes(&self) -> Result<u64> {
-        let state = self.state_path();
-        Ok(files::copy_bytes(&state)? + 2 * files::disk_bytes(&state)? + SPARE_BYTES)
+    /// Fails unless there is room for the copies and for `more_bytes`.
+    pub fn check_room(&self, purpose: &str, more_bytes: u64) -> Result<()> {
+        let copies = files::copy_bytes(&self.log_path())? + files::copy_bytes(&self.state_path())?;
+        let (needed, free) = (copies + more_bytes + SPARE_BYTES, files::free_bytes(&self.path)?);
+        if free < needed {
+            return Err(Fatal::disk(format!(
+                "{purpose} needs {} MiB of free space, and there are {} MiB",
+                needed.div_ceil(1 << 20),
+                free >> 20
+            )));
+        }
+        Ok(())
     }
 
-    pub fn begin_upgrade(&self) -> Result<UpgradePaths> {
-        let (state, new_state) = (self.state_path(), self.new_state_path(FORMAT_VERSION));
-        let old_state = self.work_path().join(STATE_FOLDER);
+    /// The copies last until [`Self::finish_upgrade`].
+    pub fn copy_stores(&self) -> Result<Copies> {
+        let work = self.work_path();
+        let copies = Copies { log: work.join(LOG_FOLDER), state: work.join(STATE_FOLDER) };
+        fs::create_dir_all(work)?;
+        for (from, to) in [(self.log_path(), &copies.log), (self.state_path(), &copies.state)] {
+            copy(&from, to)?;
+            copy(&Watermark::path(&from), &Watermark::path(to))?;
+        }
+        Ok(copies)
+    }
+
+    /// Gives the place for the new store, where nothing is yet.
+    pub fn begin_upgrade(&self) -> Result<PathBuf> {
+        let new_state = self.new_state_path(FORMAT_VERSION);
         fs::create_dir_all(new_state.with_file_name(""))?;
-        copy(&state, &old_state)?;
-        copy(&Watermark::path(&state), &Watermark::path(&old_state))?;
-        Ok(UpgradePaths { old_state, new_state })
+        Ok(new_state)
     }
 
     /// Makes the new store durable, up to the last step before the commit. It must be closed.

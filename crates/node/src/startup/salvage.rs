@@ -13,8 +13,9 @@ use linkraft_supervisor::{Fatal, Supervisor};
 use openraft::LogIdOptionExt;
 
 use super::open_folder;
+use super::upgrade::discard_work;
 use crate::control::Metrics;
-use crate::folder::{Folder, check_is_data_folder};
+use crate::folder::{FORMAT_VERSION, check_is_data_folder};
 use crate::raft::Log;
 use crate::state_machine::{State, VIEW_LOST};
 use crate::store::Store;
@@ -38,7 +39,8 @@ fn replay(log: &Log, state: &Arc<State>) -> Result<(), Fatal> {
 }
 
 /// Writes a backup of everything that the node in `data` holds, and changes none of it. A folder of
-/// an earlier format is read as it is. The error is a message for the operator.
+/// an earlier format is read from a copy, so that its own release can still open it. The error is a
+/// message for the operator.
 pub async fn salvage(
     data: &Path,
     out: impl Write + Send + 'static,
@@ -58,23 +60,32 @@ pub async fn salvage(
         })
     };
     let replicas = directory.groups().map(whole_replica).collect::<Result<_, _>>()?;
-    let for_log = supervisor.clone();
+    let (source, for_log) = (folder.clone(), supervisor.clone());
     let work = supervisor.on_disk(move || {
-        let states = load(&folder, identity.engine, replicas, for_log)?;
+        let (log, state) = if identity.format < FORMAT_VERSION {
+            source.check_room("salvaging a folder of an earlier release", 0)?;
+            source.copy_stores().map(|copies| (copies.log, copies.state))?
+        } else {
+            (source.log_path(), source.state_path())
+        };
+        let states = load(&log, &state, identity.engine, replicas, for_log)?;
         write_backup(&states, directory, out)
     });
-    let written = supervisor.unless_failed(work).await.map_err(|fatal| fatal.explain(data))?;
+    let written = supervisor.unless_failed(work).await;
+    discard_work(&folder, identity.format, supervisor).await;
+    let written = written.map_err(|fatal| fatal.explain(data))?;
     written.map_err(|error| format!("cannot write the backup: {error}"))
 }
 
 fn load(
-    folder: &Folder,
+    log: &Path,
+    state: &Path,
     engine: EngineKind,
     replicas: BTreeMap<Group, ReplicaId>,
     supervisor: Supervisor,
 ) -> Result<BTreeMap<Group, Arc<State>>, Fatal> {
-    let log = Log::open(&folder.log_path(), supervisor, Metrics::default().fsync_seconds)?;
-    let (store, tables) = Store::open(&folder.state_path(), engine, CACHE_BYTES)?;
+    let log = Log::open(log, supervisor, Metrics::default().fsync_seconds)?;
+    let (store, tables) = Store::open(state, engine, CACHE_BYTES)?;
     let load_one = |(group, replica)| {
         let state = State::open(&store, replica, tables.get(&replica).copied())?;
         replay(&log, &state).map(|()| (group, state))

@@ -20,6 +20,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Config;
 use crate::fault_injection::crash_point;
 use crate::folder::{FORMAT_VERSION, Folder, Identity, create_state};
+use crate::raft::Log;
 use crate::state_machine::migrate;
 use crate::store::{Header, Read, Staged, Store, Table, keys};
 
@@ -71,13 +72,7 @@ pub async fn bring_up_to_date(
         supervisor.on_disk(move || prepare(&folder, stored.engine, engine, cache_bytes))
     };
     if let Err(fatal) = supervisor.unless_failed(prepare).await {
-        let work = folder.clone();
-        let discarded = supervisor.on_disk(move || work.finish_upgrade(stored.format)).await;
-        if let Err(error) = discarded {
-            tracing::warn!(
-                "cannot delete the unfinished upgrade, which the next start will: {error}"
-            );
-        }
+        discard_work(folder, stored.format, supervisor).await;
         return Err(format!(
             "the upgrade did not finish, so {shown} is unchanged and the earlier release can still use it: {}",
             fatal.explain(folder.path())
@@ -90,6 +85,14 @@ pub async fn bring_up_to_date(
     Ok(upgraded)
 }
 
+/// Deletes the copies and anything else that is not committed. `format` is the folder's own.
+pub async fn discard_work(folder: &Arc<Folder>, format: u32, supervisor: &Supervisor) {
+    let work = folder.clone();
+    if let Err(error) = supervisor.on_disk(move || work.finish_upgrade(format)).await {
+        tracing::warn!("cannot delete the subfolder `upgrade`, which the next start will: {error}");
+    }
+}
+
 /// Does everything that comes before the commit.
 fn prepare(
     folder: &Folder,
@@ -97,29 +100,25 @@ fn prepare(
     to: EngineKind,
     cache_bytes: usize,
 ) -> Result<(), Fatal> {
-    let (needed, free) = (folder.upgrade_bytes()?, files::free_bytes(folder.path())?);
-    if free < needed {
-        return Err(Fatal::disk(format!(
-            "upgrading needs {} MiB of free space, and there are {} MiB",
-            needed.div_ceil(1 << 20),
-            free >> 20
-        )));
-    }
+    // The new store is about the size of the old, and its compactions take as much again.
+    folder.check_room("upgrading", 2 * files::disk_bytes(&folder.state_path())?)?;
     tracing::info!(
         "upgrading {} to format {FORMAT_VERSION}, from the {from} engine to {to}: copying the store",
         folder.path().display()
     );
-    let paths = folder.begin_upgrade()?;
-    create_state(&paths.new_state, to)?;
+    let (copies, new_state) = (folder.copy_stores()?, folder.begin_upgrade()?);
+    // The log is not rewritten, but its damage must show while the upgrade can still be abandoned.
+    Log::check(&copies.log)?;
+    create_state(&new_state, to)?;
     let written = {
         // The two stores share the cache budget.
-        let (old, tables) = Store::open(&paths.old_state, from, cache_bytes / 2)?;
-        let (new, _) = Store::open(&paths.new_state, to, cache_bytes / 2)?;
+        let (old, tables) = Store::open(&copies.state, from, cache_bytes / 2)?;
+        let (new, _) = Store::open(&new_state, to, cache_bytes / 2)?;
         convert(tables.into_values().map(|prefix| old.table(prefix)).collect(), &new)?
     };
     // The old store is about to be deleted, so the new one has to show that it holds everything.
     tracing::info!("upgrading: checking the new store");
-    if read_back(&paths.new_state, to, cache_bytes)? != written {
+    if read_back(&new_state, to, cache_bytes)? != written {
         return Err(Fatal::disk("the new store does not read back as it was written"));
     }
     folder.prepare_commit()

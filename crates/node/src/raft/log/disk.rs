@@ -94,11 +94,23 @@ struct Writer {
     fsync_seconds: Histogram,
 }
 
+/// Opens the log's files, which must hold every write that was synced.
+fn open_whole(path: &Path) -> Result<(LogDatabase, SyncCount, Watermark)> {
+    let database = LogDatabase::open(path)?;
+    let syncs: SyncCount = get(&database, SYNC_COUNT_KEY)?.unwrap_or_default();
+    let watermark = Watermark::check(path, syncs.0)?;
+    Ok((database, syncs, watermark))
+}
+
 impl Log {
+    /// Reads the log at `path` through, to find any damage.
+    pub fn check(path: &Path) -> Result<()> {
+        let (database, ..) = open_whole(path)?;
+        database.range(key(0, 0)..SYNC_COUNT_KEY).try_for_each(|item| item.map(drop))
+    }
+
     pub fn open(path: &Path, supervisor: Supervisor, fsync_seconds: Histogram) -> Result<Self> {
-        let database = LogDatabase::open(path)?;
-        let syncs: SyncCount = get(&database, SYNC_COUNT_KEY)?.unwrap_or_default();
-        let watermark = Watermark::check(path, syncs.0)?;
+        let (database, syncs, watermark) = open_whole(path)?;
         let mut writer = Writer { database: database.clone(), syncs, watermark, fsync_seconds };
         // A killed process may have left entries that are written but not synced, and Raft is
         // about to take them as durable.
