@@ -23,6 +23,7 @@ mod traffic;
 pub use inject::{Need, SCENARIOS, Scenario};
 pub use report::{Report, Round};
 pub use round::run;
+pub use testbed::Disk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {

@@ -1,4 +1,4 @@
-//! What an earlier build stored opens, whole, in this one.
+//! The small folders and the backup in `fixtures/format-3` open, whole, in this build.
 
 use std::path::PathBuf;
 use std::process::Command;
