@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
 
 use linkraft_client::Client;
 use nix::sys::signal::Signal;
@@ -211,6 +211,20 @@ impl Server {
     /// Kills the process and removes its data folder.
     pub fn wipe(&mut self) -> &mut Self {
         fs::remove_dir_all(&self.kill().data).expect("the data folder is removed");
+        self
+    }
+
+    /// Copies the data folder, as a file backup would. The process must not be writing to it.
+    pub fn copy_data_to(&self, path: &Path) {
+        let copied = Command::new("cp").arg("-a").arg(&self.data).arg(path).status();
+        assert!(copied.expect("cp runs").success(), "the data folder is copied");
+    }
+
+    /// Kills the process, and puts a copy of its folder in that folder's place.
+    pub fn put_back(&mut self, copy: &Path) -> &mut Self {
+        self.wipe();
+        let moved = Command::new("mv").arg(copy).arg(&self.data).status();
+        assert!(moved.expect("mv runs").success(), "the copy is put back");
         self
     }
 

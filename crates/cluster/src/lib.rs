@@ -5,9 +5,11 @@
 //! through the same interface as a remote one, without the socket. Placement is planned here too,
 //! because the reconciler acts on the same plan that tells a router whether the cluster is settled.
 
+mod addresses;
 pub mod health;
 mod leaders;
 pub mod placement;
+mod recognition;
 mod seeds;
 mod session;
 mod version;
@@ -30,7 +32,7 @@ use tokio::time::Instant;
 pub use watching::ChangeSink;
 
 use linkraft_rpc::calls::{AwaitRouters, Call, NodeReport, ReadMeta, Report};
-use linkraft_rpc::{CallError, ConnectError, Credentials, Handler, Peer, reply_to};
+use linkraft_rpc::{CallError, ConnectError, Credentials, Handler, reply_to};
 use linkraft_schema::directory::{ClusterId, Directory, Group};
 use linkraft_schema::state::Counters;
 
@@ -45,7 +47,8 @@ pub struct Cluster {
     /// Sent even before a router is attached, which may be in time to be told the answer.
     router_id: u64,
     router: OnceLock<Arc<dyn ChangeSink>>,
-    peers: RwLock<BTreeMap<NodeId, Arc<Peer>>>,
+    routes: RwLock<BTreeMap<NodeId, addresses::Route>>,
+    runs: recognition::Runs,
     /// Why each node that cannot be reached cannot be.
     unreachable: Mutex<BTreeMap<NodeId, CallError>>,
     /// Indexed by group.
@@ -69,7 +72,8 @@ impl Cluster {
             local: OnceLock::new(),
             router_id: rand::random(),
             router: OnceLock::new(),
-            peers: RwLock::default(),
+            routes: RwLock::default(),
+            runs: recognition::Runs::default(),
             unreachable: Mutex::default(),
             leaders: directory
                 .groups()
@@ -78,7 +82,7 @@ impl Cluster {
             hurry: Notify::new(),
             directory: watch::Sender::new(directory.clone()),
         };
-        cluster.update_peers(&directory);
+        cluster.update_routes(&directory);
         Arc::new(cluster)
     }
 
@@ -120,7 +124,7 @@ impl Cluster {
             let newer = directory.cluster == self.id && directory.revision > copy.revision;
             if newer {
                 self.credentials.raise_cluster_version(directory.cluster_version);
-                self.update_peers(&directory);
+                self.update_routes(&directory);
                 if let Some(sink) = self.router.get() {
                     sink.directory_changed(&directory);
                 }
@@ -170,28 +174,16 @@ impl Cluster {
         }
     }
 
-    fn update_peers(&self, directory: &Directory) {
-        let mut peers = self.peers.write();
-        let connect = |(&node, address): (&NodeId, &str)| match peers.get(&node) {
-            Some(peer) if peer.address() == address => (node, peer.clone()),
-            _ => (node, Arc::new(Peer::new(address, self.credentials.clone()))),
-        };
-        let addresses = directory
-            .members
-            .iter()
-            .filter_map(|(node, member)| Some((node, member.address.as_deref()?)));
-        *peers = addresses.map(connect).collect();
-        self.unreachable.lock().retain(|node, _| directory.members.contains_key(node));
-    }
-
     /// Calls one member. It waits for as long as the connection lives; see [`Self::call_within`].
     pub async fn call<C: Call>(&self, node: NodeId, call: C) -> Result<C::Reply, CallError> {
         let to = Some((self.id, node));
         if let Some((_, handler)) = self.local.get().filter(|&&(local, _)| local == node) {
             return reply_to::<C>(handler.clone().handle(to, call.into()).await);
         }
-        let peer = self.peers.read().get(&node).cloned();
-        peer.ok_or_else(|| ConnectError::Io("it has no peer address".into()))?.call(to, call).await
+        self.peer(node)
+            .ok_or_else(|| ConnectError::Io("it has no peer address".into()))?
+            .call(to, call)
+            .await
     }
 
     pub async fn call_within<C: Call>(

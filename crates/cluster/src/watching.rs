@@ -46,8 +46,10 @@ pub trait ChangeSink: Send + Sync + 'static {
 }
 
 impl Cluster {
-    /// Keeps the view up to date from now on, with a task for each member.
-    pub fn start_watching(self: &Arc<Self>) {
+    /// Keeps the view up to date from now on, with a task for each member. Members that cannot be
+    /// reached are also looked for at `seeds`.
+    pub fn start_watching(self: &Arc<Self>, seeds: Vec<String>) {
+        self.supervisor.spawn("find_members", self.clone().keep_searching(seeds));
         let (cluster, mut directory) = (self.clone(), self.subscribe());
         self.supervisor.spawn("watch_members", async move {
             let mut watched = BTreeSet::new();
@@ -76,7 +78,7 @@ impl Cluster {
                 directory_revision: self.directory().revision,
                 seen: self.router.get().map(|sink| sink.seen()).unwrap_or_default(),
             };
-            match self.call_within(node, watch, WAIT).await {
+            match self.ask_recognized(node, watch).await {
                 Ok(watched) => {
                     self.unreachable.lock().remove(&node);
                     if warned.take().is_some() {
@@ -108,6 +110,18 @@ impl Cluster {
         self.note_leads(node, &[]);
     }
 
+    /// Watches a node, and believes the answer only from a run that this process has accepted.
+    async fn ask_recognized(&self, node: NodeId, watch: Watch) -> Result<Watched, CallError> {
+        let watched = self.call_within(node, watch, WAIT).await?;
+        if Some(node) != self.local_node() && !self.note_progress(node, watched.progress) {
+            self.recognize(node).await?;
+            if !self.note_progress(node, watched.progress) {
+                return Err(CallError::Lost("it has restarted"));
+            }
+        }
+        Ok(watched)
+    }
+
     fn apply_watched(&self, node: NodeId, watched: Watched, as_of: Instant) {
         if let Some(directory) = watched.directory {
             self.learn(directory);
@@ -123,7 +137,7 @@ impl Cluster {
     }
 
     pub(super) fn describe(&self, node: NodeId, error: &CallError) -> String {
-        let address = self.peers.read().get(&node).map(|peer| format!(" at {}", peer.address()));
+        let address = self.peer(node).map(|peer| format!(" at {}", peer.address()));
         format!("node {node}{} cannot be reached: {error}", address.unwrap_or_default())
     }
 }

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use linkraft_schema::clicks::Tally;
 use linkraft_schema::directory::{Directory, Group, ReplicaId};
 use linkraft_schema::outcome::Stored;
+use linkraft_schema::runs::{Progress, RunHistory};
 use linkraft_schema::state::Counters;
 
 /// How old the quorum acknowledgement behind a [`Lead`] can be when the [`Watch`] arrives. It is
@@ -65,7 +66,8 @@ macro_rules! calls {
 calls! {
     Introduce -> Introduction,
     Watch -> Watched,
-    Raft -> Bytes,
+    Recognize -> Recognition,
+    Raft -> RaftReply,
     Propose -> Bytes,
     Lookup -> Found,
     ReadTally -> Option<Box<(Tally, Record)>>,
@@ -97,6 +99,9 @@ pub enum Refusal {
     Stranger(String),
     #[error("{0}")]
     Failed(String),
+    /// One of the two nodes has restarted since they last compared runs with [`Recognize`].
+    #[error("it has not recognized this run of this node")]
+    Unrecognized,
 }
 
 impl Refusal {
@@ -118,6 +123,39 @@ pub struct Introduction {
     pub supports: u8,
     /// `None` while its data folder is empty.
     pub directory: Option<Arc<Directory>>,
+    /// `None` until its log is open.
+    pub run: Option<u64>,
+}
+
+/// Has two processes check that neither runs from an old copy of its data folder. Nodes exchange no
+/// Raft message before each has so accepted the other's current run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recognize {
+    /// `None` for a process that has no log.
+    pub caller: Option<Run>,
+    /// The caller is still starting, and only asks for objections. Its run must not be accepted yet:
+    /// if another peer refuses it, the node's true folder must still be able to start.
+    pub is_trial: bool,
+    /// The furthest that the caller has seen the callee get.
+    pub seen: Option<Progress>,
+}
+
+/// A node's account of its current run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub node: NodeId,
+    pub address: Option<String>,
+    pub history: RunHistory,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recognition {
+    /// `None` while the callee is still starting.
+    pub history: Option<RunHistory>,
+    /// The furthest that the callee has seen the caller get.
+    pub seen: Option<Progress>,
+    /// Where another copy of the caller's folder is running, if one is.
+    pub twin: Option<String>,
 }
 
 /// Asks a node what it leads and what has changed there. Repeated, this is the change stream.
@@ -136,12 +174,13 @@ layout!(Watch { router, supports, directory_revision, seen });
 
 #[derive(Clone, Debug)]
 pub struct Watched {
+    pub progress: Progress,
     pub leads: Vec<Lead>,
     /// The node's copy, if it is newer than the caller's.
     pub directory: Option<Arc<Directory>>,
 }
 
-layout!(Watched { leads } optional { 0: directory });
+layout!(Watched { progress, leads } optional { 0: directory });
 
 /// A group whose quorum acknowledged this node as leader within [`PROOF_AGE`].
 #[derive(Clone, Debug)]
@@ -161,7 +200,17 @@ layout!(Lead { group, term, changes } optional { 0: changed });
 pub struct Raft {
     pub group: Group,
     pub to: ReplicaId,
+    /// The run of the receiver that the sender has recognized.
+    pub to_run: u64,
+    pub from: (NodeId, Progress),
     pub message: Bytes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RaftReply {
+    /// As of after the message took effect, so it covers whatever the answer acknowledges.
+    pub progress: Progress,
+    pub answer: Bytes,
 }
 
 /// Asks a leader to replicate an encoded `Command`. The reply is an encoded `Applied`.

@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::calls::{Raft, Refusal, Reply};
+use crate::calls::{Raft, RaftReply, Refusal, Reply};
 use linkraft_schema::directory::Group;
 
 const NEW: &str = "the new secret, of 32 characters";
@@ -22,7 +22,7 @@ impl Handler for Echo {
                 return Err(Refusal::NotHere);
             };
             tokio::time::sleep(Duration::from_millis(to)).await;
-            Ok(Reply::Raft(message))
+            Ok(Reply::Raft(RaftReply { progress: Default::default(), answer: message }))
         })
     }
 }
@@ -44,7 +44,9 @@ fn peer(address: &str, current: &str, old: Option<&str>) -> Peer {
 }
 
 async fn echo(peer: &Peer, millis: u64, message: impl Into<Bytes>) -> Result<Bytes, CallError> {
-    peer.call(None, Raft { group: Group::META, to: millis, message: message.into() }).await
+    let (to_run, from) = Default::default();
+    let call = Raft { group: Group::META, to: millis, to_run, from, message: message.into() };
+    peer.call(None, call).await.map(|reply| reply.answer)
 }
 
 #[tokio::test]

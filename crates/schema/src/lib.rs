@@ -26,6 +26,7 @@ pub mod layout;
 pub mod link;
 pub mod outcome;
 pub mod rejection;
+pub mod runs;
 pub mod state;
 mod v1;
 pub mod version;

@@ -28,10 +28,13 @@ pub struct Totals {
     pub swept_to: Vec<u8>,
     pub last_click_batch: u64,
     pub fold: Option<Fold>,
+    /// A running hash of the commands applied, from cluster version 2 on.
+    pub checksum: u64,
 }
 
 layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_click_batch } optional {
     0: fold,
+    1: checksum,
 });
 versioned!(Totals, "a group's totals", version 2, from v1::Totals);
 

@@ -8,8 +8,8 @@ use linkraft_schema::codec;
 
 pub type Result<T, E = Fatal> = std::result::Result<T, E>;
 
-/// Why a process cannot go on. Only [`Fatal::Damage`] is a reason to give up a data folder: a bug
-/// or a version can stop every replica at once, and wiping them all would lose everything.
+/// Why a process cannot go on. Neither a bug nor a version is a reason to give up a data folder:
+/// they can stop every replica at once, and wiping them all would lose everything.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fatal {
     /// The operating system failed a call: the disk is full, failing or out of reach.
@@ -24,6 +24,10 @@ pub enum Fatal {
     /// A panic, or a broken invariant.
     #[error("{0}")]
     Bug(String),
+    /// The folder is sound, but its history is not its cluster's: some node has run from an old copy
+    /// of its folder. The text includes the repair, which depends on what was found.
+    #[error("{0}")]
+    History(String),
 }
 
 impl Fatal {
@@ -54,6 +58,7 @@ impl Fatal {
             Self::Version(what) => format!(
                 "this release cannot read the data in {folder}: {what}. Keep the folder as it is, and start the release that wrote it, or a later one"
             ),
+            Self::History(what) => format!("{folder} cannot be used in its cluster: {what}"),
             Self::Bug(what) => format!(
                 "stopped by a bug in Linkraft: {what}. Keep {folder} as it is, since every acknowledged write is still there; \
                  start this process again, and please report this message"

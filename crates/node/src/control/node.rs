@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
-use linkraft_rpc::calls::Refusal;
+use linkraft_rpc::calls::{Refusal, Run};
 use linkraft_schema::directory::{Directory, Group, ReplicaId, node_of};
 use linkraft_supervisor::{Fatal, Result};
 use parking_lot::{Mutex, RwLock};
@@ -84,6 +84,12 @@ impl Node {
         }))
     }
 
+    /// Presents this run to the other members; see [`Cluster::begin_run`].
+    pub async fn begin_run(&self, address: Option<String>, seeds: &[String]) {
+        let run = Run { node: self.id, address, history: (*self.log.runs).clone() };
+        self.cluster.begin_run(run, self.log.synced.clone(), seeds).await;
+    }
+
     /// Starts the replicas that the saved directory places here, and deletes the data of any others.
     /// Checkpoints must be running, because replaying the log may need them to make room.
     pub async fn host_stored(&self, directory: &Directory) -> Result<()> {
@@ -150,7 +156,7 @@ impl Node {
                 Ok((GroupLog::open(&log, id, tail_bytes)?, State::open(&store, id, prefix)?))
             })
             .await?;
-        let network = Network { cluster: self.cluster.clone(), group };
+        let network = Network { cluster: self.cluster.clone(), group, state: state.clone() };
         let machine = StateMachine { state: state.clone(), supervisor: self.supervisor().clone() };
         let raft = Raft::new(id, Arc::new(raft::config(group)), network, log, machine)
             .await

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use linkraft_core::shard::ShardId;
 use linkraft_rpc::calls::{
-    Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, ReadMeta, ReadTally,
-    Refusal, Reply, Request, Response, Watch, Watched,
+    Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, RaftReply, ReadMeta,
+    ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
 };
 use linkraft_schema::codec;
 use linkraft_schema::command::Command;
 use linkraft_schema::directory::Group;
+use linkraft_schema::runs::Progress;
 use openraft::LogIdOptionExt;
 use tokio::time::Instant;
 
@@ -40,8 +41,8 @@ fn check_command(command: &[u8]) -> Result<(), Refusal> {
 impl Node {
     pub async fn answer(&self, request: Request) -> Response {
         Ok(match request {
-            Request::Introduce(_) => {
-                return Err(Refusal::failed("only a process can introduce itself"));
+            Request::Introduce(_) | Request::Recognize(_) => {
+                return Err(Refusal::failed("that call is for the process, not for its node"));
             }
             Request::Raft(call) => Reply::Raft(self.deliver_raft_message(call).await?),
             Request::Propose(Propose { group, command }) => {
@@ -89,11 +90,28 @@ impl Node {
         })
     }
 
-    async fn deliver_raft_message(&self, call: Raft) -> Result<bytes::Bytes, Refusal> {
+    async fn deliver_raft_message(&self, call: Raft) -> Result<RaftReply, Refusal> {
+        self.cluster.admit(&call)?;
         let replica = Some(self.replica(call.group)?)
             .filter(|replica| replica.id == call.to)
             .ok_or(Refusal::NotHere)?;
-        replica.receive(codec::from_bytes::<Message>(&call.message).map_err(Refusal::failed)?).await
+        let message: Message = codec::from_bytes(&call.message).map_err(Refusal::failed)?;
+        if replica.conflicts_with(&message).await {
+            self.cluster.retire(format!(
+                "its history of {} conflicts with that of node {}, which leads, because some node has run from an old copy of its folder. \
+                 This folder may hold acknowledged links that the others lack, so keep it: `linkraft salvage` saves them. \
+                 Then start this node on an empty folder",
+                call.group, call.from.0
+            ));
+            return Err(Refusal::NotHere);
+        }
+        let answer = replica.receive(message).await?;
+        Ok(RaftReply { progress: self.progress(), answer })
+    }
+
+    fn progress(&self) -> Progress {
+        // A node's run begins before it answers any call.
+        self.cluster.own_progress().unwrap_or_default()
     }
 
     async fn confirmed_leader(&self, shard: ShardId) -> Result<Arc<Replica>, Refusal> {
@@ -118,6 +136,7 @@ impl Node {
             self.cluster.learn(applied);
         }
         Watched {
+            progress: self.progress(),
             leads,
             directory: Some(self.cluster.directory())
                 .filter(|copy| copy.revision > watch.directory_revision),

@@ -1,6 +1,7 @@
 //! A process's data folder: its lock, its identity, and its copy of the directory.
 
 mod admin_key;
+mod history;
 mod identity;
 mod upgrade;
 
@@ -13,11 +14,12 @@ use std::sync::Arc;
 pub use admin_key::{ADMIN_KEY_FILE, recover_admin_key};
 use identity::IDENTITY_FILE;
 pub use identity::{FORMAT_VERSION, Identity};
-use linkraft_schema::codec;
+use linkraft_schema::codec::{self, Versioned};
 use linkraft_schema::directory::Directory;
 use linkraft_storage::files::{self, AtomicFile, PARTIAL_SUFFIX, unless_missing};
 use linkraft_storage::{EngineKind, LogDatabase, Watermark};
 use linkraft_supervisor::Fatal;
+use serde::Serialize;
 
 const DIRECTORY_FILE: &str = "directory";
 const LOCK_FILE: &str = "lock";
@@ -122,18 +124,24 @@ impl Folder {
         create_state(&self.state_path(), engine)
     }
 
+    /// Reads a file that holds one stored value and its checksum.
+    fn load<T: Versioned>(&self, name: &str) -> Result<Option<T>, Fatal> {
+        let Some(stored) = unless_missing(fs::read(self.path.join(name)))? else { return Ok(None) };
+        match stored.split_last_chunk::<32>() {
+            Some((body, checksum)) if blake3::hash(body) == *checksum => {
+                Ok(Some(codec::decode(body)?))
+            }
+            _ => Err(Fatal::damage(format!("the file `{name}` does not match its checksum"))),
+        }
+    }
+
+    fn save<T: Versioned + Serialize>(&self, name: &str, value: &T) -> Result<(), Fatal> {
+        let body = codec::encode(value);
+        Ok(replace_file(&self.path, name, &[&body[..], blake3::hash(&body).as_bytes()].concat())?)
+    }
+
     pub fn directory(&self, identity: &Identity) -> Result<Option<Arc<Directory>>, Fatal> {
-        let stored = unless_missing(fs::read(self.path.join(DIRECTORY_FILE)))?;
-        let directory: Option<Directory> =
-            match stored.as_ref().map(|bytes| bytes.split_last_chunk::<32>()) {
-                None => None,
-                Some(Some((body, checksum))) if blake3::hash(body) == *checksum => {
-                    Some(codec::decode(body)?)
-                }
-                Some(_) => {
-                    return Err(Fatal::damage("the file `directory` does not match its checksum"));
-                }
-            };
+        let directory: Option<Directory> = self.load(DIRECTORY_FILE)?;
         let cluster = directory.as_ref().map(|directory| directory.cluster.to_string());
         if identity.cluster.is_some() && identity.cluster != cluster {
             return Err(Fatal::damage(
@@ -144,8 +152,6 @@ impl Folder {
     }
 
     pub fn save_directory(&self, directory: &Directory) -> Result<(), Fatal> {
-        let body = codec::encode(directory);
-        let contents = [&body[..], blake3::hash(&body).as_bytes()].concat();
-        Ok(replace_file(&self.path, DIRECTORY_FILE, &contents)?)
+        self.save(DIRECTORY_FILE, directory)
     }
 }

@@ -1,5 +1,6 @@
 //! One replica of one group: openraft, with its settings and the traits that it calls.
 
+mod conflict;
 mod log;
 mod membership;
 mod network;

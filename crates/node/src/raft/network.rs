@@ -6,9 +6,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use linkraft_cluster::Cluster;
-use linkraft_rpc::calls;
 use linkraft_schema::codec;
-use linkraft_schema::directory::{Group, ReplicaId, node_of};
+use linkraft_schema::directory::{Group, ReplicaId};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
@@ -25,6 +24,7 @@ use super::snapshot::{self, Ending, Part};
 use super::state_machine::SnapshotData;
 use crate::fault_injection::crash_point;
 use crate::raft_types::{Types, Vote};
+use crate::state_machine::{Checksum, State};
 
 /// Far longer than openraft suggests: a follower's fsync can outlast a heartbeat interval, and
 /// giving up on it only sends the same entries again.
@@ -37,7 +37,8 @@ type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
 /// Sent by the place of the variant, so a new one goes last.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    Append(AppendEntriesRequest<Types>),
+    /// With the leader's latest checksum.
+    Append(AppendEntriesRequest<Types>, Option<Checksum>),
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
     TransferLeader(TransferLeaderRequest<Types>),
@@ -49,6 +50,7 @@ pub enum Message {
 pub struct Network {
     pub cluster: Arc<Cluster>,
     pub group: Group,
+    pub state: Arc<State>,
 }
 
 /// Sends messages to one other replica.
@@ -71,12 +73,8 @@ impl ReplicaClient {
         message: Message,
         wait: Duration,
     ) -> Result<T, Unreachable<Types>> {
-        let call = calls::Raft {
-            group: self.network.group,
-            to: self.to,
-            message: codec::to_bytes(&message),
-        };
-        let answer = self.network.cluster.call_within(node_of(self.to), call, wait).await;
+        let (Network { cluster, group, .. }, message) = (&self.network, codec::to_bytes(&message));
+        let answer = cluster.call_replica(*group, self.to, message, wait).await;
         codec::from_bytes(&answer.map_err(|error| Unreachable::new(&error))?)
             .map_err(|error| Unreachable::new(&error))
     }
@@ -90,7 +88,9 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let answer: StreamAppendResult<Types> = self.send(Message::Append(request), WAIT).await?;
+        let checksum = self.network.state.checksums.lock().latest();
+        let answer: StreamAppendResult<Types> =
+            self.send(Message::Append(request, checksum), WAIT).await?;
         Ok(answer.map_err(Into::into))
     }
 

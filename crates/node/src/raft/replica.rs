@@ -176,7 +176,7 @@ impl Replica {
             result.map(|value| codec::to_bytes(&value)).map_err(|_| Refusal::NotHere)
         }
         match message {
-            Message::Append(request) => reply(
+            Message::Append(request, _) => reply(
                 self.raft
                     .append_entries(request)
                     .await

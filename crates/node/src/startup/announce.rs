@@ -16,17 +16,19 @@ use super::config::Config;
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(200);
 
 /// Brings the directory into line with this process's flags, once there is a quorum to do it.
-pub async fn announce(config: Config, cluster: Arc<Cluster>, node: Option<NodeId>) {
+pub async fn announce(
+    config: Config,
+    cluster: Arc<Cluster>,
+    node: Option<NodeId>,
+    address: Option<String>,
+) {
     let attempt = async || -> Result<(), Problem> {
         cluster.refresh().await?;
         let directory = cluster.directory();
         if let Some(stored) = node.and_then(|node| directory.members.get(&node)) {
-            let address = config
-                .own_address(stored.address.as_ref())
-                .map_err(|why| Problem::invalid("advertise", why))?;
             let member = Member {
                 supports: ClusterVersion::NEWEST.number(),
-                address,
+                address: address.clone(),
                 zone: config.zone.clone(),
                 ..stored.clone()
             };

@@ -32,18 +32,4 @@ impl Config {
     pub(crate) fn seeds(&self) -> Vec<String> {
         [&self.peers[..], &self.join[..]].concat()
     }
-
-    /// Where others reach this node, given what the directory says.
-    pub(crate) fn own_address(&self, stored: Option<&String>) -> Result<Option<String>, String> {
-        let Some(listen) = self.peer_listen else { return Ok(None) };
-        let is_wildcard = listen.ip().is_unspecified();
-        let stored = stored.filter(|stored| is_wildcard || self.peers.contains(stored));
-        let address = self
-            .advertise
-            .as_ref()
-            .or(stored)
-            .cloned()
-            .or((!is_wildcard).then(|| listen.to_string()));
-        address.map(Some).ok_or("--peer-listen is a wildcard address, so give --advertise HOST:PORT, where others reach this node".into())
-    }
 }

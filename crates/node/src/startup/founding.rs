@@ -22,7 +22,7 @@ use linkraft_schema::directory::{
 
 use linkraft_schema::version::ClusterVersion;
 
-use super::config::Config;
+use super::{Config, address};
 use crate::folder::Folder;
 
 const JOIN_PAUSE: Duration = Duration::from_millis(200);
@@ -138,7 +138,7 @@ pub async fn find_or_found(
         vec![founder(
             incarnation,
             ClusterVersion::NEWEST.number(),
-            config.own_address(None)?,
+            address::find_own(config, incarnation, None).await?,
             config.zone.clone(),
         )]
     } else {
@@ -177,13 +177,8 @@ pub async fn find_or_found(
 
 /// Becomes a member of a running cluster.
 pub async fn join(config: &Config, cluster: &Cluster, incarnation: u64) -> Result<(), String> {
-    // A wiped founder finds itself among --peers, as it did at first.
-    let answers = Seeds::new(&config.peers, &config.credentials).ask().await;
-    let own = answers
-        .iter()
-        .position(|answer| answer.as_ref().is_ok_and(|peer| peer.incarnation == incarnation));
-    let address = config
-        .own_address(own.map(|place| &config.peers[place]))?
+    let address = address::find_own(config, incarnation, None)
+        .await?
         .ok_or("a node that joins needs --peer-listen; or give --role router")?;
     let member = Member {
         incarnation,

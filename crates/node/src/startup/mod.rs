@@ -1,9 +1,11 @@
 //! Starting and stopping everything in a process but its router.
 
+mod address;
 mod announce;
 mod config;
 mod founding;
 mod peer_handler;
+mod persist;
 mod salvage;
 mod upgrade;
 
@@ -30,6 +32,7 @@ use crate::tasks;
 /// A process's data folder, its view of the cluster, and its node if it has one.
 pub struct Process {
     pub cluster: Arc<Cluster>,
+    folder: Arc<Folder>,
     node: Option<Arc<Node>>,
     is_removed: CancellationToken,
     is_announced: CancellationToken,
@@ -58,6 +61,11 @@ impl Process {
     ) -> Result<Self, String> {
         let explain = |fatal: Fatal| fatal.explain(&config.data);
         let (folder, identity, saved) = open_folder(&config.data).await?;
+        let sightings = {
+            let folder = folder.clone();
+            supervisor.on_disk(move || folder.check_not_retired().and_then(|()| folder.sightings()))
+        };
+        let sightings = sightings.await.map_err(explain)?;
         if let Some(saved) = saved.as_ref().filter(|_| identity.format < FORMAT_VERSION) {
             // An upgrade cannot be undone, so whatever would stop this start comes before it.
             check_place(&config, saved, &identity)?;
@@ -72,6 +80,7 @@ impl Process {
             cluster: saved.map(view_of).map_or_else(OnceLock::new, OnceLock::from),
             node: OnceLock::new(),
         });
+        handler.cluster.get().inspect(|cluster| cluster.restore_sightings(sightings));
         if let Some(listener) = peer_listener {
             let serve = linkraft_rpc::serve(listener, config.credentials.clone(), handler.clone());
             supervisor.spawn("peer_listener", serve);
@@ -82,16 +91,24 @@ impl Process {
             }
             None => view_of(founding::find_or_found(&config, &folder, identity.incarnation).await?),
         };
-        cluster.start_watching();
+        cluster.start_watching(config.seeds());
+        supervisor
+            .spawn("stop_if_retired", persist::stop_if_retired(cluster.clone(), folder.clone()));
 
         let id = take_place(&config, &cluster, &identity).await?;
         let (directory, engine) = (cluster.directory(), identity.engine);
+        let address = match id.and_then(|id| directory.members.get(&id)) {
+            Some(own) => address::find_own(&config, own.incarnation, own.address.as_ref()).await?,
+            None => None,
+        };
         let enter = {
             let (folder, directory) = (folder.clone(), directory.clone());
             supervisor.on_disk(move || enter(&folder, identity, &directory, id))
         };
         supervisor.unless_failed(enter).await.map_err(explain)?;
         handler.cluster.get_or_init(|| cluster.clone());
+        supervisor
+            .spawn("save_sightings", persist::keep_sightings(cluster.clone(), folder.clone()));
         config.founding.log_differences(&directory);
 
         if let Some(id) = id {
@@ -99,6 +116,7 @@ impl Process {
                 let node =
                     Node::open(id, cluster.clone(), folder.clone(), engine, config.cache_bytes)
                         .await?;
+                node.begin_run(address.clone(), &config.seeds()).await;
                 tasks::start_checkpoints(&node);
                 node.host_stored(&directory).await.map(|()| node)
             };
@@ -108,11 +126,16 @@ impl Process {
             tasks::start(&node);
         }
         let (node, (is_removed, is_announced)) = (handler.node.get().cloned(), Default::default());
-        let process =
-            Self { cluster: cluster.clone(), node: node.clone(), is_removed, is_announced };
+        let process = Self {
+            cluster: cluster.clone(),
+            folder: folder.clone(),
+            node: node.clone(),
+            is_removed,
+            is_announced,
+        };
         supervisor.spawn(
             "save_directory",
-            keep_directory(
+            persist::keep_directory(
                 cluster.clone(),
                 folder,
                 node,
@@ -122,7 +145,7 @@ impl Process {
         );
         let is_announced = process.is_announced.clone();
         supervisor.spawn("announce", async move {
-            announce::announce(config, cluster, id).await;
+            announce::announce(config, cluster, id, address).await;
             is_announced.cancel();
         });
         Ok(process)
@@ -155,6 +178,7 @@ impl Process {
 
     /// The last step of a graceful stop: a checkpoint, so that the next start replays nothing.
     pub async fn finish(&self) -> Result<(), Fatal> {
+        persist::save_sightings(&self.cluster, &self.folder, &mut Default::default()).await?;
         let Some(node) = &self.node else { return Ok(()) };
         node.checkpoint(Duration::ZERO).await
     }
@@ -180,9 +204,7 @@ fn check_place(
                 directory.members.len()
             ))
         }
-        (_, Some(node)) => {
-            config.own_address(directory.members[&node].address.as_ref()).map(|_| Some(node))
-        }
+        (_, Some(node)) => Ok(Some(node)),
         (None, None) => Ok(None),
     }
 }
@@ -222,30 +244,4 @@ fn enter(
         node,
         ..identity
     })
-}
-
-/// Saves each new directory, and then lets the node act on it.
-async fn keep_directory(
-    cluster: Arc<Cluster>,
-    folder: Arc<Folder>,
-    node: Option<Arc<Node>>,
-    is_removed: CancellationToken,
-    mut saved: u64,
-) -> Result<(), Fatal> {
-    let mut updates = cluster.subscribe();
-    loop {
-        let newer = updates
-            .wait_for(|directory| directory.revision > saved)
-            .await
-            .map(|directory| directory.clone());
-        let directory = newer.map_err(Fatal::bug)?;
-        let (folder, copy) = (folder.clone(), directory.clone());
-        cluster.supervisor().on_disk(move || folder.save_directory(&copy)).await?;
-        saved = directory.revision;
-        match &node {
-            Some(node) if directory.members.contains_key(&node.id) => node.host(&directory).await?,
-            Some(_) => is_removed.cancel(),
-            None => {}
-        }
-    }
 }

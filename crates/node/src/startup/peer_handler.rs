@@ -26,21 +26,31 @@ impl Handler for PeerHandler {
                     incarnation: self.incarnation,
                     supports: ClusterVersion::NEWEST.number(),
                     directory: cluster.map(|cluster| cluster.directory()),
+                    run: cluster.and_then(|cluster| cluster.own_progress()).map(|own| own.run),
                 }));
             }
-            let node = self
-                .node
-                .get()
-                .filter(|node| node.supervisor().failure().is_none())
-                .ok_or(Refusal::NotHere)?;
-            let own = (node.cluster.id(), node.id);
+            let cluster = cluster.filter(|cluster| cluster.supervisor().failure().is_none());
+            let cluster = cluster.ok_or(Refusal::NotHere)?;
+            let node = self.node.get();
+            let id = node.map(|node| node.id);
+            let id = id.or_else(|| cluster.directory().member_with_incarnation(self.incarnation));
+            let own = (cluster.id(), id.ok_or(Refusal::NotHere)?);
             if to != Some(own) {
                 return Err(Refusal::Stranger(format!(
                     "that address leads to node {} of cluster {}",
                     own.1, own.0
                 )));
             }
-            node.answer(request).await
+            match request {
+                // A node that is still starting must already say what it has seen of its peers.
+                Request::Recognize(call) => {
+                    Ok(Reply::Recognize(cluster.answer_recognize(call).await))
+                }
+                request => {
+                    let node = node.filter(|_| !cluster.is_retired()).ok_or(Refusal::NotHere)?;
+                    node.answer(request).await
+                }
+            }
         })
     }
 }

@@ -4,6 +4,7 @@
 //! random number, so every replica reaches the same contents, byte for byte, whichever release it
 //! runs. [`State`] shares a machine between threads, and a [`View`] reads it as of one log index.
 
+mod checksums;
 mod clicks;
 mod directory;
 mod expiring;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use checksums::Checksum;
 use linkraft_core::domain::DomainId;
 use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
@@ -28,10 +30,12 @@ use linkraft_schema::directory::Directory;
 use linkraft_schema::outcome::{Applied, Outcome};
 use linkraft_schema::rejection::Rejection;
 use linkraft_schema::state::{LastAnswer, Totals};
+use linkraft_schema::version::ClusterVersion;
 use linkraft_supervisor::Result;
 pub use migrate::migrate;
 pub use state::State;
 pub use view::{VIEW_LOST, View};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::store::{Read, Table, keys};
 use linkraft_storage::Key;
@@ -73,6 +77,9 @@ impl Machine {
         let Command { header, ops } = codec::decode(command)?;
         let CommandHeader { cluster_version, request, now } = header;
         self.totals.cluster_version = self.totals.cluster_version.max(cluster_version);
+        if self.totals.cluster_version > ClusterVersion::FIRST {
+            self.totals.checksum = xxh3_64_with_seed(command, self.totals.checksum);
+        }
         if let Some(request) = request
             && let Some(LastAnswer { number: last, answer }) = self.last_answer(request.session)?
         {

@@ -14,6 +14,7 @@ use linkraft_supervisor::{Fatal, Result};
 use openraft::EntryPayload;
 use parking_lot::{Mutex, RwLock};
 
+use super::checksums::{Checksum, Checksums};
 use super::{Machine, View};
 use crate::fault_injection;
 use crate::raft_types::{Entry, LogId, Membership};
@@ -31,6 +32,7 @@ pub struct State {
     number: usize,
     pub(super) live: RwLock<Live>,
     summary: Mutex<Summary>,
+    pub checksums: Mutex<Checksums>,
     /// Views that `Op::Mark` opened, until they are hashed.
     marks: Mutex<VecDeque<(u64, Instant, View)>>,
 }
@@ -92,6 +94,17 @@ impl Live {
         Ok((live, summary))
     }
 
+    fn checksum_at(&self, applied: LogId) -> Checksum {
+        Checksum { index: applied.index, hash: self.machine.totals.checksum }
+    }
+
+    /// The checksums of a table that has just been loaded.
+    fn checksums(&self) -> Checksums {
+        let mut checksums = Checksums::default();
+        self.header.applied.inspect(|&applied| checksums.record(self.checksum_at(applied)));
+        checksums
+    }
+
     fn check_whole(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
@@ -107,6 +120,7 @@ impl State {
         let (live, summary) =
             Live::load(store, replica, prefix.unwrap_or_else(|| store.new_prefix()))?;
         let state = Arc::new(Self {
+            checksums: Mutex::new(live.checksums()),
             store: store.clone(),
             number: live.machine.table().prefix() as usize,
             live: RwLock::new(live),
@@ -166,6 +180,7 @@ impl State {
         };
         fault_injection::crash_point("apply");
         live.header.applied = Some(entry.log_id);
+        self.checksums.lock().record(live.checksum_at(entry.log_id));
         if let Some(mark) = live.machine.take_mark() {
             let view = View::open(self, live)?;
             let mut marks = self.marks.lock();
@@ -204,6 +219,7 @@ impl State {
         let (installed, summary) = Live::load(&self.store, replica, prefix)?;
         let mut live = self.live.write();
         self.store.discard(live.machine.table().prefix());
+        *self.checksums.lock() = installed.checksums();
         (*live, *self.summary.lock()) = (installed, summary);
         Ok(())
     }

@@ -6,6 +6,7 @@ mod clock;
 mod crashes;
 mod disks;
 mod figures;
+mod identity;
 mod members;
 mod moves;
 mod overload;
@@ -119,6 +120,10 @@ scenarios! {
     "damage" [Peers] members::damage, "flip or cut off bytes in a node's log or store";
     "wipe" [Peers] members::wipe, "restart a wiped node whose vote would lose writes";
     "stranger" [Peers] members::stranger, "put another cluster's node at a member's address";
+    "rollback" [Peers] identity::rollback, "put back an earlier copy of a folder whose vote would lose writes";
+    "copied-folder" [Peers] identity::copied_folder, "start a copy of a running node's folder at another address";
+    "new-addresses" [Peers] identity::new_addresses, "restart every node at a new address, and back";
+    "swapped-addresses" [Peers] identity::swapped_addresses, "restart two nodes at each other's addresses, and back";
     "far-behind" [Peers] crashes::far_behind, "keep a follower away until the log is purged";
     "garbled-snapshot" [Peers] crashes::garbled_snapshot, "flip bits in snapshots on their way";
     "crash-apply" [CrashPoints] crashes::in_apply, "abort a node while it applies entries";

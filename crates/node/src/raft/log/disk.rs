@@ -4,11 +4,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use linkraft_schema::codec;
 use linkraft_schema::directory::ReplicaId;
+use linkraft_schema::runs::{Progress, RunHistory};
 use linkraft_schema::versioned;
 use linkraft_storage::{LogDatabase, SyncCount};
 use linkraft_supervisor::{Fatal, Result};
@@ -28,6 +31,8 @@ const BUSY_JOBS: usize = 3;
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 /// Sorts after every replica's keys.
 const SYNC_COUNT_KEY: [u8; 16] = [0xff; 16];
+/// Next to the count.
+const RUNS_KEY: [u8; 16] = (u128::MAX - 1).to_be_bytes();
 
 /// A replica's id and then 0 for its hard state, or an entry's index plus 1.
 type Key = [u8; 16];
@@ -85,9 +90,14 @@ pub struct Log {
     database: LogDatabase,
     jobs: mpsc::Sender<Job>,
     supervisor: Supervisor,
+    /// It ends with the run that opened this log.
+    pub runs: Arc<RunHistory>,
+    /// How many syncs have ended.
+    pub synced: Arc<AtomicU64>,
 }
 
 struct Writer {
+    synced: Arc<AtomicU64>,
     database: LogDatabase,
     syncs: SyncCount,
     watermark: Watermark,
@@ -111,13 +121,24 @@ impl Log {
 
     pub fn open(path: &Path, supervisor: Supervisor, fsync_seconds: Histogram) -> Result<Self> {
         let (database, syncs, watermark) = open_whole(path)?;
-        let mut writer = Writer { database: database.clone(), syncs, watermark, fsync_seconds };
+        let mut runs: RunHistory = get(&database, RUNS_KEY)?.unwrap_or_default();
+        runs.begin(Progress { run: rand::random(), syncs: syncs.0 });
+        database.commit([(&RUNS_KEY[..], Some(&codec::encode(&runs)[..]))], false)?;
+        let synced = Arc::<AtomicU64>::default();
+        let mut writer = Writer {
+            synced: synced.clone(),
+            database: database.clone(),
+            syncs,
+            watermark,
+            fsync_seconds,
+        };
         // A killed process may have left entries that are written but not synced, and Raft is
-        // about to take them as durable.
+        // about to take them as durable. This syncs the new run too.
         writer.write(&[])?;
 
         let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-        let log = Self { database, jobs, supervisor: supervisor.clone() };
+        let log =
+            Self { database, jobs, supervisor: supervisor.clone(), runs: Arc::new(runs), synced };
         std::thread::Builder::new()
             .name("log".into())
             .spawn(move || writer.run(queue, &supervisor))?;
@@ -247,6 +268,7 @@ impl Writer {
         let writes = writes.iter().map(|(key, value)| (&key[..], value.as_deref()));
         self.database.commit(writes, !fault_injection::is_broken("fsync"))?;
         self.fsync_seconds.observe(started.elapsed().as_secs_f64());
+        self.synced.store(self.syncs.0, Ordering::Release);
         self.watermark.note(self.syncs.0)
     }
 }
