@@ -36,10 +36,11 @@ fn not_a_payload(cause: impl std::fmt::Display) -> Problem {
 
 fn decode<T: codec::Versioned>(payload: &[u8]) -> Result<T, Problem> {
     codec::decode(payload).map_err(|error| match error {
-        codec::Error::Newer(what) => Cause::NotUpgraded.because(format!(
+        // Any other first byte is far likelier to be some other file than a later format.
+        codec::Error::Newer(what) if payload.starts_with(&[T::VERSION]) => Cause::NotUpgraded.because(format!(
             "a newer release made this backup: {what}; restore it into a cluster of that release"
         )),
-        malformed => not_a_payload(malformed),
+        other => not_a_payload(other),
     })
 }
 
