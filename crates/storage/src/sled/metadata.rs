@@ -78,12 +78,16 @@ pub fn rebuild(database: &Path) -> Result<()> {
 
     unless_missing(fs::remove_dir_all(&own))?;
     fs::create_dir(&own)?;
-    for name in [snapshot, log] {
-        fs::hard_link(retained.join(&name), own.join(&name))?;
+    for name in [&snapshot, &log] {
+        fs::hard_link(retained.join(name), own.join(name))?;
     }
-    let (snapshots, logs) = (numbered(&retained, SNAPSHOT)?, numbered(&retained, LOG)?);
-    let mut folded = snapshots.range(..last).chain(logs.range(..=last));
-    Ok(folded.try_for_each(|(_, path)| fs::remove_file(path))?)
+    for entry in fs::read_dir(&retained)? {
+        let entry = entry?;
+        if entry.file_name() != *snapshot && entry.file_name() != *log {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Applies the logs in a folder to its snapshot. Also gives the number of the last.

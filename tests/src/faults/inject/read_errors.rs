@@ -67,7 +67,7 @@ impl Victim {
         let read: BTreeSet<String> =
             self.shim.recorded_reads().iter().map(|(_, path)| kind_of(path)).collect();
         // A kill can leave a temporary file behind.
-        let is_temporary = |kind: &str| kind.contains(".tmp") || kind.ends_with(".new");
+        let is_temporary = |kind: &str| kind.contains(".tmp") || kind.ends_with(".partial");
         let mut unread = stored.difference(&read).map(String::as_str);
         let missed = unread.find(|kind| !UNREAD_AT_START.contains(kind) && !is_temporary(kind));
         assert_eq!(missed, None, "no read of this kind of file was seen");

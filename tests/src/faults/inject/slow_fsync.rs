@@ -17,7 +17,9 @@ const LEAST_DELAY: Duration = Duration::from_secs(2);
 const MEMTABLE_BYTES: u64 = 17 << 20;
 /// More than fit in the queue of fjall's workers, where each commit to a full memtable leaves a
 /// request.
-const COMMITS: f64 = 1200.0;
+const COMMITS: u32 = 1200;
+/// Each such share of the commits is waited for by itself, since a busy machine is slow to make them.
+const COMMITS_A_WAIT: u32 = 100;
 const SMALL_WRITERS: usize = 2;
 const SMALL_WRITES_IN_A_ROW: usize = 25;
 /// A journal is closed at the first flush after 64 MB, and removed at the next. A flush that is
@@ -60,14 +62,17 @@ pub async fn hold_up_a_flush(stage: &mut Stage<'_>) {
     let (began, full) = (Instant::now(), journal_bytes(stage.bed, victim) + MEMTABLE_BYTES);
     let is_full = async |bed: &mut Testbed| (journal_bytes(bed, victim) >= full).then_some(());
     stage.churn_until("the next memtable fills", is_full).await;
-    let mut first = None;
-    let has_lasted = async |bed: &mut Testbed| {
-        write_small_links(bed).await;
-        let commits = bed.metric(victim, "log_fsync_seconds_count").await?;
-        let is_enough = commits >= *first.get_or_insert(commits) + COMMITS;
-        (is_enough && began.elapsed() >= LEAST_DELAY).then_some(())
-    };
-    stage.bed.until("the log commits while its flush is held up", has_lasted).await;
+    let commits = async |bed: &mut Testbed| bed.metric(victim, "log_fsync_seconds_count").await;
+    let before = stage.bed.until("metrics", commits).await;
+    for share in 1..=COMMITS / COMMITS_A_WAIT {
+        let goal = before + f64::from(share * COMMITS_A_WAIT);
+        let has_committed = async |bed: &mut Testbed| {
+            write_small_links(bed).await;
+            commits(bed).await.filter(|&count| count >= goal)
+        };
+        stage.bed.until("the log commits while its flush is held up", has_committed).await;
+    }
+    stage.hold_for(LEAST_DELAY.saturating_sub(began.elapsed())).await;
     let (delay, old, mut peak) = (began.elapsed(), journals(stage.bed, victim), 0);
     shim.reset();
 
