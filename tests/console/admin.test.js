@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { button, cluster, inBrowser, refusalBeside, shows, signIn } from "./browser.js";
+import { eventually } from "./cluster.js";
 
 inBrowser("a wrong key is refused beside its field, and signing out forgets a right one", async (page) => {
   await page.goto(`${cluster.url()}/-/console/`);
@@ -118,4 +119,35 @@ inBrowser("the loss of the console's own router is said, and the console recover
   await cluster.api("GET", "/keys", undefined, 2);
   await button(page, "Try again").click();
   await shows(page, "h1", ["Keys"]);
+});
+
+/** @type {[string, number, string, string][]} */
+const HANGS = [
+  ["another node", 3, "th:last-child .badge", "Down"],
+  ["the console's own router", 1, ".heading .badge", "Out of contact"],
+];
+for (const [which, id, badge, text] of HANGS) {
+  inBrowser(`the cluster view shows within seconds that ${which} hangs`, async (page) => {
+    await signIn(page, { view: "cluster" });
+    await shows(page, ".heading .badge", ["Settled"]);
+    await cluster.whileHung(id, () => page.locator(badge, { hasText: text }).waitFor({ timeout: 7000 }));
+    await shows(page, ".heading .badge", ["Settled"]);
+  });
+}
+
+inBrowser("the console signs in and shows the cluster without a quorum", async (page) => {
+  await cluster.kill(2);
+  await cluster.kill(3);
+  // This call gets 400 for as long as the router trusts its copy of the keys.
+  await eventually(async () => {
+    const answer = await fetch(`${cluster.url()}/api/v1/links?unknown`, { headers: { authorization: `Bearer ${cluster.key}` } });
+    assert.equal(answer.status, 503);
+  });
+  await signIn(page, { view: "cluster" });
+  await shows(page, ".heading .badge", ["No leader for some shards"]);
+  await shows(page, "th .badge", ["Up", "Down", "Down"]);
+
+  cluster.start(2);
+  cluster.start(3);
+  await shows(page, ".heading .badge", ["Settled"]);
 });

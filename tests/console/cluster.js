@@ -69,6 +69,17 @@ export class Cluster {
     if (child?.kill("SIGKILL")) await once(child, "exit");
   }
 
+  /** Makes a node hang while `steps` run: its ports stay open, and it answers nothing. @param {number} id @param {() => Promise<void>} steps */
+  async whileHung(id, steps) {
+    const child = this.#nodes.get(id)?.process;
+    child?.kill("SIGSTOP");
+    try {
+      await steps();
+    } finally {
+      child?.kill("SIGCONT");
+    }
+  }
+
   async down() {
     for (const id of this.#nodes.keys()) await this.kill(id);
     rmSync(this.#folder, { recursive: true });

@@ -150,6 +150,36 @@ inBrowser("a shared link's destination changes only once that is confirmed", asy
   await shows(page, ".wide dd", ["https://example.com/other"]);
 });
 
+inBrowser("a link that has changed since it was shown is not deleted, restored or purged", async (page) => {
+  const link = await openNew(page, {});
+  const [path, dialog] = [`/links/${link.code}`, page.getByRole("dialog")];
+  /** @param {string} verb */
+  const isRefused = async (verb) => {
+    await button(dialog, verb).click();
+    await dialog.getByText("Someone has changed this link").waitFor();
+    await page.keyboard.press("Escape");
+  };
+  await button(page, "Delete").click();
+  await cluster.api("PATCH", path, { title: "In use again" });
+  await isRefused("Delete");
+
+  await cluster.api("DELETE", path);
+  await page.reload();
+  await button(page, "Purge").click();
+  await cluster.api("POST", `${path}/undelete`);
+  await isRefused("Purge");
+  assert.equal((await cluster.api("GET", path)).title, "In use again");
+
+  await cluster.api("DELETE", path);
+  await page.reload();
+  await button(page, "Restore").waitFor();
+  await cluster.api("POST", `${path}/undelete`);
+  await cluster.api("DELETE", path);
+  await button(page, "Restore").click();
+  await page.getByText("Someone has changed this link").waitFor();
+  await answers(link.short_url, 410);
+});
+
 inBrowser("a link is disabled, deleted after a confirmation, restored and purged", async (page) => {
   const link = await openNew(page, {});
   const dialog = page.getByRole("dialog");

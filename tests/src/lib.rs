@@ -16,6 +16,7 @@ mod lab;
 pub mod links;
 mod port;
 mod process;
+pub mod raw;
 mod server;
 mod traffic;
 pub mod wait;

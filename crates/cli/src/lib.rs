@@ -46,7 +46,7 @@ enum Command {
     /// Delete a link; its code is never given to another
     Delete(link::DeleteArgs),
     /// Bring a deleted link back
-    Undelete(link::Target),
+    Undelete(link::UndeleteArgs),
     /// Show a link's clicks
     Stats(link::Target),
     /// Show or save a link's QR code
@@ -131,7 +131,7 @@ fn run(command: Command, out: &Output) -> anyhow::Result<()> {
         Command::Get(target) => link::get(&target, out),
         Command::Edit(args) => link::edit(args, out),
         Command::Delete(args) => link::delete(&args, out),
-        Command::Undelete(target) => link::undelete(&target, out),
+        Command::Undelete(args) => link::undelete(&args, out),
         Command::Stats(target) => stats::run(&target, out),
         Command::Qr(args) => qr::run(&args, out),
         Command::List(args) => list::run(args, out),

@@ -61,4 +61,4 @@ pub use linkraft_core::backup::Manifest;
 pub use linkraft_core::preset::{Preset, Strategy};
 pub use linkraft_core::problem::{Cause, Problem};
 pub use linkraft_core::time::Time;
-pub use links::{EditOptions, QrFormat};
+pub use links::{DeleteOptions, EditOptions, QrFormat, UndeleteOptions};

@@ -25,6 +25,22 @@ pub struct EditOptions {
     pub force: bool,
 }
 
+/// The conditions and the extent of a delete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DeleteOptions {
+    /// Refuse the delete unless the link, or its tombstone, is at this version.
+    pub if_version: Option<u64>,
+    /// Keep nothing but the code, for good. It needs an admin key.
+    pub purge: bool,
+}
+
+/// The conditions of an undelete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UndeleteOptions {
+    /// Refuse the undelete unless the tombstone is at this version. A list with `deleted` shows it.
+    pub if_version: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QrFormat {
     Svg,
@@ -95,18 +111,27 @@ with_blocking_twin!(
 
         /// Deletes a link. Its code stays taken, and [`undelete`](Self::undelete) brings it back.
         pub async fn delete(&self, code: &str) -> Result<()> {
-            self.shared.order(self.scoped(Request::write(Method::DELETE, path(code, "")))).await
+            self.delete_with(code, DeleteOptions::default()).await
         }
 
         /// Deletes a link for good, keeping nothing but its code. It needs an admin key.
         pub async fn purge(&self, code: &str) -> Result<()> {
+            self.delete_with(code, DeleteOptions { purge: true, if_version: None }).await
+        }
+
+        pub async fn delete_with(&self, code: &str, options: DeleteOptions) -> Result<()> {
             let request = self.scoped(Request::write(Method::DELETE, path(code, "")));
-            self.shared.order(request.query([("purge", true)])).await
+            let request = request.query([("purge", options.purge.then_some(true))]);
+            self.shared.order(Request { if_version: options.if_version, ..request }).await
         }
 
         pub async fn undelete(&self, code: &str) -> Result<Link> {
-            let request = Request::write(Method::POST, path(code, "/undelete"));
-            self.shared.call(self.scoped(request)).await
+            self.undelete_with(code, UndeleteOptions::default()).await
+        }
+
+        pub async fn undelete_with(&self, code: &str, options: UndeleteOptions) -> Result<Link> {
+            let request = self.scoped(Request::write(Method::POST, path(code, "/undelete")));
+            self.shared.call(Request { if_version: options.if_version, ..request }).await
         }
 
         /// One page of links, newest first. Pass its `next` as `cursor` until there is none; a

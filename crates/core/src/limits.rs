@@ -21,6 +21,8 @@ pub const BATCH_BODY_BYTES: usize = 32 * MIB;
 pub const BODY_BYTES: usize = 512 * KIB;
 /// All request bodies that one router holds at a time.
 pub const BODIES_IN_FLIGHT_BYTES: usize = 64 * MIB;
+/// How much of a refused request is read and thrown away, so that its client can read the refusal.
+pub const DISCARDED_BYTES: usize = 2 * BATCH_BODY_BYTES;
 pub const HEADER_BYTES: usize = 64 * KIB;
 pub const CONNECTIONS: usize = 16_384;
 
@@ -48,6 +50,8 @@ pub const BACKUP_FRAME_BYTES: usize = 16 * MIB;
 pub const LEADER_WAIT: Duration = Duration::from_secs(2);
 /// How long a request waits for a leader that is slow.
 pub const ANSWER_WAIT: Duration = Duration::from_secs(5);
+/// How long a refused request is read and thrown away.
+pub const DISCARD_WAIT: Duration = Duration::from_secs(30);
 /// How far the redirects of a connected router may trail an edit.
 pub const FRESH_FOR: Duration = Duration::from_secs(1);
 /// How long a router trusts its copy of the domains and keys without confirmation.

@@ -10,12 +10,14 @@ const ROLES = ["metrics", "read", "write", "admin"];
 
 /** A call that failed, with the server's reason. Status 0 means that no answer came. */
 export class Problem extends Error {
-  /** @param {{status: number, detail: string, code?: string, field?: string | null}} document */
-  constructor({ status, detail, code, field }) {
+  /** @param {{status: number, detail: string, code?: string, field?: string | null, etag?: string | null}} document */
+  constructor({ status, detail, code, field, etag }) {
     super(detail);
     this.status = status;
     this.code = code;
     this.field = field;
+    /** A 410 gives the version of the tombstone. */
+    this.etag = etag;
   }
 }
 
@@ -48,14 +50,14 @@ export const linkPath = ({ code, domain }, rest = "", query = {}) =>
 
 /**
  * @param {string} path
- * @param {{method?: string, body?: string, headers?: Record<string, string>, key?: string}} [request]
+ * @param {{method?: string, body?: string, headers?: Record<string, string>, key?: string, deadlineMs?: number}} [request]
  */
-export async function send(path, { key, headers, ...request } = {}) {
+export async function send(path, { key, headers, deadlineMs = DEADLINE_MS, ...request } = {}) {
   const response = await fetch(`../api/v1${path}`, {
     ...request,
     headers: { ...headers, authorization: `Bearer ${key ?? storedKey()}` },
     cache: "no-store",
-    signal: AbortSignal.timeout(DEADLINE_MS),
+    signal: AbortSignal.timeout(deadlineMs),
   }).catch(() => {
     const advice = request.method ? "The change may have been made; sending it again is safe." : "";
     throw new Problem({ status: 0, detail: `The server does not answer. ${advice}`.trim() });
@@ -63,13 +65,14 @@ export async function send(path, { key, headers, ...request } = {}) {
   if (response.ok) return response;
   // A proxy in between answers in its own way.
   const answer = await response.json().catch(() => null);
-  const problem = new Problem({ detail: `The server answered ${response.status}.`, ...answer, status: response.status });
+  const { status } = response;
+  const problem = new Problem({ detail: `The server answered ${status}.`, ...answer, status, etag: response.headers.get("etag") });
   if (problem.status === 401 && !key) dispatchEvent(new Event("key-refused"));
   throw problem;
 }
 
-/** @template T @param {string} path @returns {Promise<T>} */
-export const read = async (path) => (await send(path)).json();
+/** @template T @param {string} path @param {number} [deadlineMs] @returns {Promise<T>} */
+export const read = async (path, deadlineMs = DEADLINE_MS) => (await send(path, { deadlineMs })).json();
 
 /** The last write, until it has a final answer. Sent again, it keeps its idempotency key. */
 let unsure = { request: "", key: "" };

@@ -113,7 +113,8 @@ impl Metrics {
             MetricType::Histogram,
         )?;
         for (route, name) in ROUTE_NAMES.into_iter().enumerate() {
-            let bounds = BUCKET_MICROS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::MAX]);
+            let bounds =
+                BUCKET_MICROS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::INFINITY]);
             let count = |(bucket, bound)| {
                 (bound, of_route(route).map(|requests| requests.buckets[bucket]).sum())
             };

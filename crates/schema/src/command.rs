@@ -149,11 +149,12 @@ pub struct Retry {
     pub point: Point,
 }
 
+/// Where a change has an `if_version`, the link or its tombstone must be at one of those versions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Edit(Edit),
-    Delete { purge: bool },
-    Undelete,
+    Delete { purge: bool, if_version: Option<Vec<u64>> },
+    Undelete { if_version: Option<Vec<u64>> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -252,7 +253,13 @@ impl Op {
             Self::Change { change: Change::Edit(edit), .. } => edit.needs(),
             Self::Restore(saved) => saved.iter().map(Saved::needs).max().unwrap_or_default(),
             Self::Meta { op, .. } => op.needs(),
-            Self::Change { change: Change::Delete { .. } | Change::Undelete, .. }
+            Self::Change {
+                change:
+                    Change::Delete { if_version: Some(_), .. }
+                    | Change::Undelete { if_version: Some(_) },
+                ..
+            } => const { ClusterVersion::known(2) },
+            Self::Change { change: Change::Delete { .. } | Change::Undelete { .. }, .. }
             | Self::Visit(_)
             | Self::Share { .. }
             | Self::Clicks(_)
@@ -268,7 +275,7 @@ impl Op {
     pub fn weight(&self) -> usize {
         match self {
             Self::Create(Create { key, record, .. }) => 96 + key.code.len() + record.text_bytes(),
-            Self::Change { change: Change::Edit(edit), .. } => 1024 + codec::to_bytes(edit).len(),
+            Self::Change { change, .. } => 1024 + codec::to_bytes(change).len(),
             Self::Restore(saved) => saved.iter().map(Saved::weight).sum(),
             _ => 1024,
         }

@@ -15,7 +15,8 @@
 //!
 //! The *path* names the operation by its canonical path in the HTTP API, and the *scope* is the
 //! domain that the caller is tied to, if any. A field that is added later goes at the end, as its
-//! name and value, and only where it is set. Requests without it so keep their fingerprints.
+//! name and value, and only where it is set. Requests without it so keep their fingerprints. The
+//! `if_version` of a delete or an undelete is such a field.
 
 use linkraft_core::api::{KeyId, NodeId, PREFIX};
 use linkraft_core::code::in_api_path;
@@ -98,7 +99,7 @@ impl Form {
         key: &LinkKey,
         change: &Change,
     ) -> Self {
-        let action = if matches!(change, Change::Undelete) { "/undelete" } else { "" };
+        let action = if matches!(change, Change::Undelete { .. }) { "/undelete" } else { "" };
         let form = Self::at(&format!("/links/{}{action}", in_api_path(given_code)), scope)
             .and(&(key.domain, &key.code));
         match change {
@@ -117,8 +118,10 @@ impl Form {
             }) => form
                 .and(&(0_u8, url, title, tags, starts_at, expires_at, max_visits, redirect_status))
                 .and(&(forward_query, disabled, if_version, force)),
-            Change::Delete { purge } => form.and(&(1_u8, purge)),
-            Change::Undelete => form.and(&2_u8),
+            Change::Delete { purge, if_version } => {
+                form.and(&(1_u8, purge)).and_if_set("if_version", if_version)
+            }
+            Change::Undelete { if_version } => form.and(&2_u8).and_if_set("if_version", if_version),
         }
     }
 
@@ -156,7 +159,7 @@ mod tests {
         );
         let key = LinkKey { domain: 4, code: "é".into() };
         assert_eq!(
-            Form::change(Some(4), "é", &key, &Change::Delete { purge: true }).0,
+            Form::change(Some(4), "é", &key, &Change::Delete { purge: true, if_version: None }).0,
             b"\x01\x14/api/v1/links/%C3%A9\x01\x04\x04\x02\xc3\xa9\x01\x01"
         );
         assert_eq!(

@@ -160,12 +160,18 @@ impl Record {
         }
     }
 
+    /// Refuses a change that is meant for other versions. `None` allows any.
+    pub fn check_version(&self, allowed: Option<&[u64]>) -> Result<(), Rejection> {
+        if allowed.is_some_and(|versions| !versions.contains(&self.version)) {
+            return Err(Rejection::StaleVersion { current: self.version });
+        }
+        Ok(())
+    }
+
     /// The link after an edit whose URL, title and tags are already in their stored form.
     pub fn edited(&self, patch: &Edit, by: Actor, now: Time) -> Result<Self, Rejection> {
         self.check_not_deleted()?;
-        if patch.if_version.as_ref().is_some_and(|versions| !versions.contains(&self.version)) {
-            return Err(Rejection::StaleVersion { current: self.version });
-        }
+        self.check_version(patch.if_version.as_deref())?;
         let mut next = self.clone();
         if let Some(url) = patch.url.as_ref().filter(|&url| *url != self.url) {
             if self.shared && !patch.force {

@@ -82,7 +82,7 @@ impl Rejection {
             Self::LinkDeleted => Cause::Deleted.because("the link was deleted; undelete brings it back"),
             Self::LinkPurged => Cause::Deleted.because("the link was purged, which is final"),
             Self::StaleVersion { current } => Cause::StaleVersion.because(format!(
-                "the link is at version {current}, not the one that was asked for; read it again and redo the edit"
+                "the link is at version {current}, not the one that was asked for; read it again and redo the change"
             )),
             Self::SharedLink => Cause::SharedLink
                 .because("this link was handed to more than one request, so someone else may have printed it; make a new link, or change it anyway with force")

@@ -50,6 +50,27 @@ async fn metrics_count_what_happened_under_bounded_labels() {
 }
 
 #[tokio::test]
+async fn each_histogram_ends_in_a_bucket_that_holds_every_observation() {
+    let server = single().await;
+    server.http.named_link("a", json!({})).await;
+    let metrics = server.client().metrics().await.unwrap();
+    let histograms = metrics.lines().filter_map(|line| line.strip_suffix(" histogram"));
+    let names: Vec<_> =
+        histograms.filter_map(|line| line.strip_prefix("# TYPE linkraft_")).collect();
+    assert!(names.contains(&"http_request_seconds") && names.contains(&"log_fsync_seconds"));
+    for name in names {
+        let (count, bucket) = (format!("{name}_count"), format!("{name}_bucket"));
+        let series = |name: &str, label: &str| {
+            let start = format!("linkraft_{name}");
+            metrics.lines().filter(|line| line.starts_with(&start) && line.contains(label)).count()
+        };
+        let infinite = r#"le="+Inf""#;
+        assert_eq!(series(&bucket, infinite), series(&count, ""), "{name}\n{metrics}");
+        assert_eq!(total(&metrics, &bucket, &[infinite]), total(&metrics, &count, &[]), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_code_space_that_fills_up_shows_in_the_metrics_and_the_log() {
     let server = single().await;
     let tiny =

@@ -69,7 +69,8 @@ async fn a_cut_off_router_stops_trusting_keys_and_unlisted_hosts_but_redirects_f
     cluster[0].kill();
 
     router.follow(&brief).becomes(503).await;
-    router.api("GET", "/me").becomes(503).await;
+    router.api("GET", "/links?unknown").becomes(503).await;
+    router.api("GET", "/me").await.is(200);
     router.visit("known").host("maybe-added-since.example").await.is(503);
     router.visit("known").await.leads_to(&known.url);
     router.visit("unknown").await.is(503);
@@ -78,5 +79,5 @@ async fn a_cut_off_router_stops_trusting_keys_and_unlisted_hosts_but_redirects_f
 
     cluster[0].start().await;
     router.follow(&brief).becomes(302).await;
-    router.api("GET", "/me").becomes(200).await;
+    router.api("GET", "/links").becomes(200).await;
 }

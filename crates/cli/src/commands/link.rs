@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use linkraft_client::blocking::Client;
-use linkraft_client::{Cause, EditOptions, Link, LinkPatch, Time};
+use linkraft_client::{Cause, DeleteOptions, EditOptions, Link, LinkPatch, Time, UndeleteOptions};
 use serde_json::json;
 
 use crate::hosts::{self, Hosts, ShortUrl};
@@ -123,6 +123,18 @@ pub struct DeleteArgs {
     /// Also erase its destination, labels and statistics, for good (admin)
     #[arg(long)]
     purge: bool,
+    /// Refuse unless the link, or its tombstone, is at this version
+    #[arg(long, value_name = "N")]
+    if_version: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub struct UndeleteArgs {
+    #[command(flatten)]
+    target: Target,
+    /// Refuse unless the deleted link is at this version
+    #[arg(long, value_name = "N")]
+    if_version: Option<u64>,
 }
 
 /// The fields that an edit can change.
@@ -238,7 +250,7 @@ pub fn delete(args: &DeleteArgs, out: &Output) -> Result<()> {
         Err(error) if error.is(Cause::Deleted) => None,
         found => Some(found?),
     };
-    if args.purge { client.purge(&code) } else { client.delete(&code) }?;
+    client.delete_with(&code, DeleteOptions { if_version: args.if_version, purge: args.purge })?;
     let result = json!({"code": code, "deleted": true, "purged": args.purge, "was": before});
     out.show(&result, || {
         let verb = if args.purge { "Purged" } else { "Deleted" };
@@ -251,9 +263,9 @@ pub fn delete(args: &DeleteArgs, out: &Output) -> Result<()> {
     })
 }
 
-pub fn undelete(target: &Target, out: &Output) -> Result<()> {
-    let (client, code) = target.find()?;
-    let link = client.undelete(&code)?;
+pub fn undelete(args: &UndeleteArgs, out: &Output) -> Result<()> {
+    let (client, code) = args.target.find()?;
+    let link = client.undelete_with(&code, UndeleteOptions { if_version: args.if_version })?;
     let but = hindrance(&link).map(|state| format!(", but is {state}")).unwrap_or_default();
     out.show(&link, || safe(&format!("{} leads to {}{but}", link.short_url, link.url)).into())
 }

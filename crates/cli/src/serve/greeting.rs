@@ -6,8 +6,9 @@ use std::path::Path;
 
 use linkraft_node::ADMIN_KEY_FILE;
 
+use super::DEFAULT_DATA;
+use super::listen::DEFAULT_ADDRESS;
 use super::settings::Role;
-use super::{DEFAULT_DATA, DEFAULT_LISTEN};
 
 fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
@@ -19,7 +20,7 @@ fn first_steps(scheme: &str, mut address: SocketAddr, data: &Path) -> String {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let (url, key_file) = (format!("{scheme}://{address}"), data.join(ADMIN_KEY_FILE));
-    let mut settings = if url == format!("http://{DEFAULT_LISTEN}") {
+    let mut settings = if url == format!("http://{DEFAULT_ADDRESS}") {
         String::new()
     } else {
         format!("LINKRAFT_URL={} ", quoted(&url))

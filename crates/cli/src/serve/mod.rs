@@ -1,11 +1,11 @@
 //! `linkraft serve`, which only wires a process to a router.
 
 mod greeting;
+mod listen;
 mod settings;
 mod tuning;
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,21 +13,19 @@ use anyhow::{Context, anyhow};
 use linkraft_node::{Founding, Process};
 use linkraft_router::{Router, Server, StartupGate, Tls};
 use linkraft_supervisor::{Fatal, Supervisor};
+use listen::listen;
 use prometheus_client::registry::Registry;
 pub use settings::Args;
 use settings::{LogFormat, Role};
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::Usage;
 
 pub const DEFAULT_DATA: &str = "linkraft-data";
-const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const DEFAULT_CACHE_MB: u32 = 512;
 /// Enough for a grown store and a few connections. At a lower limit the store would stop the node.
 const LEAST_FILE_LIMIT: u64 = linkraft_storage::MOST_OPEN_FILES.next_power_of_two() as u64;
-const BACKLOG: u32 = 4096;
 /// A process with a quorum at hand is ready well within this; one without starts serving anyway.
 const READY_WAIT: Duration = Duration::from_secs(1);
 /// openraft logs routine events as errors. What matters comes back to Linkraft as an error, and is
@@ -74,24 +72,6 @@ fn start_logging(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn listen(flag: &str, address: &str) -> anyhow::Result<(TcpListener, SocketAddr)> {
-    let resolved = tokio::net::lookup_host(address).await.map(|mut found| found.next());
-    let not_an_address = || {
-        Usage(format!(
-            "{flag} takes an address and port of this machine, such as {DEFAULT_LISTEN}, not {address:?}"
-        ))
-    };
-    let resolved = resolved.with_context(not_an_address)?.ok_or_else(not_an_address)?;
-    let socket = if resolved.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    let listener = socket.bind(resolved).and_then(|()| socket.listen(BACKLOG));
-    let listener = listener.map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}; give {flag} another address or port")
-    })?;
-    let bound = listener.local_addr()?;
-    Ok((listener, bound))
-}
-
 async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -109,11 +89,18 @@ async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
         Some((chain, key)) => Some(Tls::load(chain, key).await.map_err(anyhow::Error::msg)?),
         None => None,
     };
-    let (listener, address) =
-        listen("--listen", args.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
-    let (peer_listener, peer_listen) = match args.peer_listen.filter(|_| role != Role::Router) {
-        Some(address) => Some(listen("--peer-listen", &address).await?).unzip(),
-        None => (None, None),
+    let open_ports = async {
+        let address = args.listen.as_deref().unwrap_or(listen::DEFAULT_ADDRESS);
+        let clients = listen("--listen", address).await?;
+        let peers = match args.peer_listen.as_ref().filter(|_| role != Role::Router) {
+            Some(address) => Some(listen("--peer-listen", address).await?),
+            None => None,
+        };
+        anyhow::Ok((clients, peers.unzip()))
+    };
+    let ((listener, address), (peer_listener, peer_listen)) = tokio::select! {
+        opened = open_ports => opened?,
+        () = asked_to_stop() => return Ok(()),
     };
 
     let scheme = if tls.is_some() { "https" } else { "http" };

@@ -178,8 +178,13 @@ impl Machine {
     ) -> Result<Outcome> {
         let updated = self.update(&key, |old| match change {
             Change::Edit(edit) => old.edited(edit, by, now),
-            Change::Delete { purge } => Ok(old.after_delete(*purge, by, now)),
-            Change::Undelete => old.after_undelete(by, now),
+            Change::Delete { purge, if_version } => {
+                old.check_version(if_version.as_deref()).map(|()| old.after_delete(*purge, by, now))
+            }
+            // A refusal that no version would avoid comes first (RFC 9110, 13.2.1).
+            Change::Undelete { if_version } => old
+                .after_undelete(by, now)
+                .and_then(|new| old.check_version(if_version.as_deref()).map(|()| new)),
         })?;
         match updated {
             Err(rejection) => Ok(rejection.into()),

@@ -239,8 +239,8 @@ proptest! {
                         !link.is_deleted
                     });
                 }
-                Action::Delete(code) => model.change(&mut bench, code, Change::Delete { purge: false }, |link| { link.is_deleted = true; true }),
-                Action::Undelete(code) => model.change(&mut bench, code, Change::Undelete, |link| { link.is_deleted = false; true }),
+                Action::Delete(code) => model.change(&mut bench, code, Change::Delete { purge: false, if_version: None }, |link| { link.is_deleted = true; true }),
+                Action::Undelete(code) => model.change(&mut bench, code, Change::Undelete { if_version: None }, |link| { link.is_deleted = false; true }),
                 Action::Click(codes, rows) => model.click(&mut bench, &codes, rows),
                 Action::Fold => drop(bench.apply(Op::FoldClicks)),
                 Action::Checkpoint => bench.state.store().checkpoint(Duration::ZERO).unwrap(),

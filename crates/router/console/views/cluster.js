@@ -8,6 +8,8 @@ import { bytes, count, reason } from "../format.js";
 import { notice } from "../states.js";
 
 const PAUSE_MS = 500;
+/** A router waits at most 1.2 seconds for the nodes, so one that takes this long has hung itself. */
+const DEADLINE_MS = 3000;
 const KEPT_EVENTS = 100;
 /** Under load, a healthy replica always trails by a few entries. */
 const BEHIND_ENTRIES = 100;
@@ -83,7 +85,7 @@ function* happenings(before, after) {
 /** @param {Context} context */
 export async function clusterView({ signal }) {
   /** @type {Cluster} */
-  let shown = await read("/cluster");
+  let shown = await read("/cluster", DEADLINE_MS);
   const [state, trouble, totals] = [h("span", { role: "status" }), h("div"), h("div")];
   const table = h("div", { class: "card grid", tabindex: 0, role: "region", "aria-label": "Shards by nodes" });
   const events = h("ol", { class: "events", tabindex: 0, "aria-label": "Changes" });
@@ -109,7 +111,7 @@ export async function clusterView({ signal }) {
   poll(PAUSE_MS, signal, async () => {
     try {
       /** @type {Cluster} */
-      const cluster = await read("/cluster");
+      const cluster = await read("/cluster", DEADLINE_MS);
       if (table.ariaBusy || JSON.stringify(cluster) !== JSON.stringify(shown)) show(cluster);
       table.ariaBusy = null;
       fill(trouble);

@@ -71,13 +71,32 @@ const settings = (link) => facts({
 const attempt = (reload, done, action) => () =>
   action().then(() => toast(done), (error) => toast(reason(error))).then(reload);
 
+/**
+ * Makes a change only if the link is still as this page shows it. Otherwise the page is reloaded.
+ * @param {string | null | undefined} etag @param {() => unknown} reload
+ * @param {string} method @param {string} path @param {object} [fields]
+ */
+async function writeIfUnchanged(etag, reload, method, path, fields) {
+  try {
+    await write(method, path, fields, etag ? { "if-match": etag } : {});
+  } catch (error) {
+    if (!(error instanceof Problem) || error.code !== "stale_version") throw error;
+    reload();
+    throw new Error("Someone has changed this link meanwhile. See on its page how, then try again.", { cause: error });
+  }
+}
+
+/** @param {Link} link */
+const etagOf = (link) => `"${link.version}"`;
+
 /** @param {Name} name @param {Problem} problem @param {Context} context */
 function deleted(name, problem, { me, reload }) {
-  const undelete = attempt(reload, "Link restored", () => write("POST", linkPath(name, "/undelete")));
+  const undelete = attempt(reload, "Link restored", () => writeIfUnchanged(problem.etag, reload, "POST", linkPath(name, "/undelete")));
   const purge = () =>
     formDialog({ title: `Purge “${name.code}”?`, verb: "Purge", danger: true },
       h("p", {}, "Its destination, labels and clicks are erased. This cannot be undone, and the code stays taken."),
-      () => write("DELETE", linkPath(name, "", { purge: true })).then(() => toast("Link purged")).then(reload));
+      () => writeIfUnchanged(problem.etag, reload, "DELETE", linkPath(name, "", { purge: true }))
+        .then(() => toast("Link purged")).then(reload));
   const isPurged = /purged/.test(problem.message);
   return empty("trash", `“${name.code}” was ${isPurged ? "purged" : "deleted"}`,
     "Visitors are told that it is gone. Its code is never given to another link.",
@@ -89,7 +108,7 @@ function deleted(name, problem, { me, reload }) {
 function confirmDelete(link, reload) {
   formDialog({ title: `Delete ${bare(link.short_url)}?`, verb: "Delete", danger: true },
     h("p", {}, "It stops redirecting wherever it was shared or printed. You can restore it later."),
-    () => write("DELETE", linkPath(link)).then(reload));
+    () => writeIfUnchanged(etagOf(link), reload, "DELETE", linkPath(link)).then(reload));
 }
 
 /** @param {Link} link @param {() => void} reload */
@@ -104,12 +123,10 @@ function edit(link, reload) {
   const editor = formDialog({ title: "Edit link", verb: "Save" }, fields, async (values) => {
     const path = linkPath(link, "", { force: "force" in values });
     try {
-      await write("PATCH", path, changes(before, editable(values)), { "if-match": `"${link.version}"` });
+      await writeIfUnchanged(etagOf(link), reload, "PATCH", path, changes(before, editable(values)));
     } catch (error) {
       if (error instanceof Problem && error.code === "shared_link") force.hidden = false;
-      if (!(error instanceof Problem) || error.code !== "stale_version") throw error;
-      reload();
-      throw new Error("Someone has changed this link meanwhile. Close this form to see how, then edit it again.", { cause: error });
+      throw error;
     }
     toast("Link saved");
     reload();

@@ -1,17 +1,14 @@
 //! Noticing that a connection has stalled, and asking it to end.
 
 use std::future::poll_fn;
-use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
 /// The state that a connection shares with the listener's sweep for idle connections. Only answers
@@ -48,6 +45,14 @@ impl Activity {
         answer.inspect(|_| self.is_answering.store(false, Ordering::Relaxed))
     }
 
+    pub fn is_answering(&self) -> bool {
+        self.is_answering.load(Ordering::Relaxed)
+    }
+
+    pub fn note_write(&self) {
+        self.has_written.store(true, Ordering::Relaxed);
+    }
+
     /// Runs the connection's work, unless the sweep closes it first.
     pub async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
@@ -63,77 +68,11 @@ impl Activity {
 
     pub fn close_if_idle(&self, now: Instant, idle_timeout: Duration) {
         let mut idle_since = self.idle_since.lock();
-        if self.has_written.swap(false, Ordering::Relaxed)
-            || self.is_answering.load(Ordering::Relaxed)
-        {
+        if self.has_written.swap(false, Ordering::Relaxed) || self.is_answering() {
             *idle_since = None;
         } else if now.duration_since(*idle_since.get_or_insert(now)) >= idle_timeout {
             self.should_close.store(true, Ordering::Release);
             self.waker.wake();
         }
-    }
-}
-
-/// A stream that records its writes as activity, and starts with bytes that were read from it
-/// earlier.
-pub struct TrackedStream<'a, S> {
-    pub stream: S,
-    pub activity: &'a Activity,
-    pub unread: Bytes,
-}
-
-impl<S> TrackedStream<'_, S> {
-    fn record<T>(&self, written: Poll<T>) -> Poll<T> {
-        if written.is_ready() {
-            self.activity.has_written.store(true, Ordering::Relaxed);
-        }
-        written
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<'_, S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(context, buffer);
-        }
-        let count = self.unread.len().min(buffer.remaining());
-        buffer.put_slice(&self.unread.split_to(count));
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<'_, S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.record(written)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
-        self.record(written)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

@@ -72,7 +72,7 @@ impl Dispatcher {
 
     pub(super) async fn answer(
         &self,
-        request: Request<Incoming>,
+        request: Request<Body>,
         peer: IpAddr,
         started: Instant,
     ) -> Response<Body> {

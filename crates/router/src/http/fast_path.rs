@@ -14,12 +14,12 @@ use std::time::{Duration, SystemTime};
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use linkraft_core::code;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::Instant;
 
-use super::activity::Activity;
-use super::pages;
+use super::stream::{ClientStream, Transport};
 use super::visit_headers::{Added, RequestLine, VisitHeaders};
+use super::{host, pages};
 use crate::metrics::{Metrics, Route};
 use crate::redirect::{Answer, Redirect, Redirector, Visit};
 
@@ -72,7 +72,7 @@ fn plain_visit<'a>(head: &httparse::Request<'_, 'a>, peer: IpAddr) -> Option<Vis
             Added::Unrelated | Added::Repeated => return None,
         }
     }
-    let host = headers.host()?;
+    let host = headers.host().filter(|host| host::is_valid(host.as_bytes()))?;
     Some(headers.into_visit(RequestLine { is_head: false, host, path, query }, peer))
 }
 
@@ -127,12 +127,12 @@ async fn write_answer(
 
 /// Gives the bytes that hyper is to start with, or `None` where the connection has ended.
 pub async fn serve(
-    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    stream: &mut ClientStream<'_, impl Transport>,
     peer: IpAddr,
     redirector: &Redirector,
     metrics: &Metrics,
-    activity: &Activity,
 ) -> io::Result<Option<Vec<u8>>> {
+    let activity = stream.activity;
     let (mut input, mut output) = (Vec::with_capacity(HEAD_BYTES), Vec::new());
     loop {
         let parsed = if input.is_empty() { Parsed::Incomplete } else { parse(&input, peer) };
@@ -157,7 +157,7 @@ pub async fn serve(
         let started = Instant::now();
         let status = match redirector.answer_from_cache(&visit, started) {
             Some(redirect) => write_redirect(&mut output, &redirect, started),
-            None => match activity.answering(Box::pin(redirector.answer(&visit))).await {
+            None => match stream.answering(Box::pin(redirector.answer(&visit))).await? {
                 Answer::Redirect(redirect) => {
                     write_redirect(&mut output, &redirect, Instant::now())
                 }

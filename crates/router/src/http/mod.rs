@@ -13,12 +13,15 @@ mod connection;
 mod console;
 mod dispatch;
 mod fast_path;
+mod host;
 mod listener;
 mod pages;
 mod readiness;
 mod response;
 mod startup_gate;
+mod stream;
 mod tls;
+mod unread_body;
 mod visit_headers;
 
 pub use dispatch::Dispatcher;

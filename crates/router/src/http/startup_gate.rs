@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use linkraft_core::limits;
 use linkraft_core::problem::Cause;
@@ -34,7 +33,7 @@ impl StartupGate {
 
     pub(super) async fn answer(
         &self,
-        request: Request<Incoming>,
+        request: Request<Body>,
         peer: IpAddr,
         started: Instant,
     ) -> Response<Body> {

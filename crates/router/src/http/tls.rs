@@ -67,7 +67,7 @@ impl Tls {
             .map_err(|error| error.to_string())?
             .with_no_client_auth()
             .with_cert_resolver(certificate.clone());
-        config.alpn_protocols = vec![b"http/1.1".into()];
+        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
         Ok(Self { certificate, config })
     }
 

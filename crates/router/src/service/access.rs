@@ -5,7 +5,8 @@ use linkraft_core::api::Role;
 /// A kind of call, as far as permission goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Describing the caller's own key.
+    /// Describing the caller's own key. The console needs this in order to show the cluster's
+    /// status, so it too works without a quorum and during a restore.
     DescribeSelf,
     /// Reading the cluster's status or the metrics. An operator needs these in order to see why
     /// nothing else works, so they work on every process, without a quorum and during a restore.
@@ -57,7 +58,12 @@ impl Action {
         }
     }
 
+    /// Whether a copy of the keys that has lapsed is good enough to allow it.
+    pub(super) fn works_without_quorum(self) -> bool {
+        matches!(self, Self::DescribeSelf | Self::Diagnose)
+    }
+
     pub(super) fn works_during_restore(self) -> bool {
-        matches!(self, Self::Diagnose | Self::Restore)
+        self.works_without_quorum() || self == Self::Restore
     }
 }

@@ -12,13 +12,13 @@ pub const NOT_A_ROUTER: &str =
 impl Service {
     /// The principal for one request, if `secret` is that of a key which may do `action`.
     pub async fn authenticate(&self, secret: &str, action: Action) -> Result<Principal, Problem> {
-        let is_diagnosis = action == Action::Diagnose;
-        if !self.serves_links && !is_diagnosis {
+        if !self.serves_links && action != Action::Diagnose {
             return Err(Cause::Unavailable.because(NOT_A_ROUTER));
         }
         // A lapsed copy may hold a key that is revoked, and any copy may lack a key that is new.
         let hash = KeyHash::of(secret);
-        let is_lapsed = !is_diagnosis && !self.directory.is_confirmed(Instant::now());
+        let is_lapsed =
+            !action.works_without_quorum() && !self.directory.is_confirmed(Instant::now());
         let must_refresh = is_lapsed || self.directory.load().key(&hash).is_none();
         if must_refresh {
             Box::pin(self.directory.refresh()).await?;

@@ -31,6 +31,16 @@ pub struct LinkName<'a> {
     pub code: &'a str,
 }
 
+/// What a code names.
+pub enum Found {
+    Link(Box<Link>),
+    /// `problem` says that the link was deleted or purged.
+    Tombstone {
+        version: u64,
+        problem: Problem,
+    },
+}
+
 /// When an edit may go ahead.
 pub struct EditConditions {
     /// The link must be at one of these versions. `None` allows any.
@@ -122,12 +132,27 @@ impl Service {
         principal: &mut Principal,
         name: LinkName<'_>,
     ) -> Result<Link, Problem> {
+        match self.find_link(principal, name).await? {
+            Found::Link(link) => Ok(*link),
+            Found::Tombstone { problem, .. } => Err(problem),
+        }
+    }
+
+    pub async fn find_link(
+        &self,
+        principal: &mut Principal,
+        name: LinkName<'_>,
+    ) -> Result<Found, Problem> {
         principal.authorize(Action::ReadLinks)?;
         let key = self.link_key(principal, name).await?;
         let found = self.read_link(principal, &key).await?;
         let (record, clicks) = found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
-        record.check_not_deleted()?;
-        Ok(link_of(principal.index.domain(key.domain), &key.code, record, clicks))
+        if let Err(deleted) = record.check_not_deleted() {
+            return Ok(Found::Tombstone { version: record.version, problem: deleted.into() });
+        }
+        Ok(Found::Link(
+            link_of(principal.index.domain(key.domain), &key.code, record, clicks).into(),
+        ))
     }
 
     pub async fn link_stats(
@@ -174,22 +199,32 @@ impl Service {
         principal: &mut Principal,
         name: LinkName<'_>,
         purge: bool,
+        if_version: Option<Vec<u64>>,
         idempotency_key: Option<&IdempotencyKey<'_>>,
     ) -> Result<Option<Link>, Problem> {
         principal.authorize(if purge { Action::PurgeLinks } else { Action::WriteLinks })?;
         let key = self.link_key(principal, name).await?;
-        self.change_link(principal, name, key, Change::Delete { purge }, idempotency_key).await
+        self.change_link(
+            principal,
+            name,
+            key,
+            Change::Delete { purge, if_version },
+            idempotency_key,
+        )
+        .await
     }
 
     pub async fn undelete_link(
         &self,
         principal: &mut Principal,
         name: LinkName<'_>,
+        if_version: Option<Vec<u64>>,
         idempotency_key: Option<&IdempotencyKey<'_>>,
     ) -> Result<Option<Link>, Problem> {
         principal.authorize(Action::WriteLinks)?;
         let key = self.link_key(principal, name).await?;
-        self.change_link(principal, name, key, Change::Undelete, idempotency_key).await
+        self.change_link(principal, name, key, Change::Undelete { if_version }, idempotency_key)
+            .await
     }
 
     #[cfg(feature = "next-format")]

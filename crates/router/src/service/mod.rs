@@ -32,7 +32,7 @@ pub use authentication::NOT_A_ROUTER;
 pub use create::Created;
 pub use idempotency::IdempotencyKey;
 use linkraft_cluster::Cluster;
-pub use links::{EditConditions, LinkName};
+pub use links::{EditConditions, Found, LinkName};
 pub use principal::Principal;
 use prometheus_client::registry::Registry;
 pub use qr::QrFormat;

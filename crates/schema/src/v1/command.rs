@@ -103,8 +103,8 @@ impl From<Change> for command::Change {
     fn from(old: Change) -> Self {
         match old {
             Change::Edit(edit) => Self::Edit(edit.into()),
-            Change::Delete { purge } => Self::Delete { purge },
-            Change::Undelete => Self::Undelete,
+            Change::Delete { purge } => Self::Delete { purge, if_version: None },
+            Change::Undelete => Self::Undelete { if_version: None },
         }
     }
 }

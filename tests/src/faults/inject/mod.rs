@@ -12,6 +12,7 @@ mod moves;
 mod overload;
 mod processes;
 mod read_errors;
+mod refusals;
 mod slow_fsync;
 mod stage;
 mod wires;
@@ -134,6 +135,7 @@ scenarios! {
     "clock-step" [Faketime] clock::step, "step a node's wall clock forwards and back";
     "move" [Peers] moves::there_and_back, "move replicas to a new node and back, killing an end or the coordinator";
     "bad-clients" [] clients::misbehave, "slow clients, endless headers and endless bodies";
+    "early-refusals" [] refusals::of_large_bodies, "send bodies of 8 MB that are refused before they are read";
     "no-descriptors" [] clients::use_up_descriptors, "open more connections than a node has descriptors";
     "quorum-loss" [Peers] figures::quorum_loss, "kill two of three nodes, and see what still works";
     "failover" [Peers, Quiet] figures::failover, "time ten failovers";

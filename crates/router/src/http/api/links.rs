@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use axum::response::Response;
-use hyper::header::{ETAG, IF_MATCH};
+use hyper::header::{ETAG, HeaderValue, IF_MATCH};
 use hyper::{HeaderMap, StatusCode};
 use linkraft_core::api::{
     Batch, BatchResult, BatchResults, Link, LinkPatch, ListQuery, NewLink, Page, Stats,
@@ -14,8 +14,8 @@ use utoipa::IntoParams;
 
 use super::body::{self, RawBatch};
 use super::request::{ApiRequest, NoQuery, Reply};
-use crate::http::response::{json, no_content, ok};
-use crate::service::{Action, Created, EditConditions, LinkName};
+use crate::http::response::{json, no_content, ok, problem};
+use crate::service::{Action, Created, EditConditions, Found, LinkName};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -45,12 +45,39 @@ pub struct DeleteQuery {
     purge: Option<bool>,
 }
 
+/// The header that makes a change conditional.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct IfMatch {
+    /// The ETag that the link, or its tombstone, must have. Otherwise the answer is 412.
+    #[param(rename = "If-Match", value_type = Option<String>, nullable = false)]
+    versions: Option<Vec<u64>>,
+}
+
+impl IfMatch {
+    /// A tag that is not one of ours matches no version.
+    fn of(headers: &HeaderMap) -> Self {
+        let lines = headers.get_all(IF_MATCH).iter().map(HeaderValue::as_bytes);
+        let tags: Vec<&[u8]> = lines
+            .flat_map(|line| line.split(|&byte| byte == b','))
+            .map(<[u8]>::trim_ascii)
+            .collect();
+        // Proxies that compress a response mark its tag as weak.
+        let version = |tag: &&[u8]| {
+            str::from_utf8(tag).ok()?.trim_start_matches("W/").trim_matches('"').parse().ok()
+        };
+        let allows_any = matches!(tags[..], [] | [b"*"]);
+        Self { versions: (!allows_any).then(|| tags.iter().filter_map(version).collect()) }
+    }
+}
+
+fn with_etag(mut response: Response, version: u64) -> Response {
+    response.headers_mut().extend(format!("\"{version}\"").try_into().map(|tag| (ETAG, tag)));
+    response
+}
+
 fn link_reply(status: StatusCode, link: &Link) -> Response {
-    let mut response = json(status, link);
-    response
-        .headers_mut()
-        .extend(format!("\"{}\"", link.version).try_into().map(|version| (ETAG, version)));
-    response
+    with_etag(json(status, link), link.version)
 }
 
 fn status_of(is_new: bool) -> StatusCode {
@@ -68,14 +95,6 @@ fn batch_result(result: Result<Created, Problem>) -> BatchResult {
 
 fn change_reply(link: Option<Link>) -> Response {
     link.map_or_else(no_content, |link| link_reply(StatusCode::OK, &link))
-}
-
-/// The versions that `If-Match` allows. A tag that is not one of ours matches none.
-fn allowed_versions(headers: &HeaderMap) -> Option<Vec<u64>> {
-    let header = String::from_utf8_lossy(headers.get(IF_MATCH)?.as_bytes());
-    // Proxies that compress a response mark its tag as weak.
-    let version = |tag: &str| tag.trim().trim_start_matches("W/").trim_matches('"').parse().ok();
-    (header.trim() != "*").then(|| header.split(',').filter_map(version).collect())
 }
 
 /// Make a link
@@ -117,23 +136,28 @@ pub async fn list(request: ApiRequest) -> Reply {
 /// Read a link
 #[utoipa::path(get, path = "/api/v1/links/{code}", operation_id = "getLink", params(("code" = String, Path), InDomain), responses(
     (status = 200, description = "The link", body = Link, headers(("ETag" = String, description = "Its version"))),
+    (status = 410, description = "The link is deleted", body = Problem, content_type = "application/problem+json",
+        headers(("ETag" = String, description = "The version of its tombstone"))),
 ))]
 pub async fn get(request: ApiRequest) -> Reply {
     let (mut principal, InDomain { domain }) = request.admit(Action::ReadLinks).await?;
     let name = LinkName { domain: domain.as_deref(), code: &request.path_segment(1) };
-    Ok(link_reply(StatusCode::OK, &request.service().link(&mut principal, name).await?))
+    Ok(match request.service().find_link(&mut principal, name).await? {
+        Found::Link(link) => link_reply(StatusCode::OK, &link),
+        Found::Tombstone { version, problem: gone } => with_etag(problem(&gone), version),
+    })
 }
 
 /// Change a link
 #[utoipa::path(patch, path = "/api/v1/links/{code}", operation_id = "editLink", request_body = LinkPatch,
-    params(("code" = String, Path), EditQuery, ("If-Match" = Option<String>, Header, nullable = false, description = "The ETag that the link must have")),
+    params(("code" = String, Path), EditQuery, IfMatch),
     responses((status = 200, description = "The link after the change", body = Link)),
 )]
 pub async fn edit(request: ApiRequest, body: Body) -> Reply {
     let (mut principal, EditQuery { domain, force }) = request.admit(Action::WriteLinks).await?;
     let patch: LinkPatch = request.json(body).await?;
     let name = LinkName { domain: domain.as_deref(), code: &request.path_segment(1) };
-    let if_version = allowed_versions(request.headers());
+    let if_version = IfMatch::of(request.headers()).versions;
     let conditions = EditConditions { if_version, force: force.unwrap_or_default() };
     let key = request.idempotency_key()?;
     let edit = request.service().edit_link(&mut principal, name, &patch, conditions, key.as_ref());
@@ -141,27 +165,29 @@ pub async fn edit(request: ApiRequest, body: Body) -> Reply {
 }
 
 /// Delete a link, leaving a tombstone
-#[utoipa::path(delete, path = "/api/v1/links/{code}", operation_id = "deleteLink", params(("code" = String, Path), DeleteQuery), responses(
+#[utoipa::path(delete, path = "/api/v1/links/{code}", operation_id = "deleteLink", params(("code" = String, Path), DeleteQuery, IfMatch), responses(
     (status = 204, description = "It is deleted"),
 ))]
 pub async fn delete(request: ApiRequest) -> Reply {
     let (mut principal, DeleteQuery { domain, purge }) = request.admit(Action::WriteLinks).await?;
     let name = LinkName { domain: domain.as_deref(), code: &request.path_segment(1) };
     let (purge, key) = (purge.unwrap_or_default(), request.idempotency_key()?);
-    Ok(change_reply(
-        request.service().delete_link(&mut principal, name, purge, key.as_ref()).await?,
-    ))
+    let if_version = IfMatch::of(request.headers()).versions;
+    let delete =
+        request.service().delete_link(&mut principal, name, purge, if_version, key.as_ref());
+    Ok(change_reply(delete.await?))
 }
 
 /// Bring a deleted link back
-#[utoipa::path(post, path = "/api/v1/links/{code}/undelete", operation_id = "undeleteLink", params(("code" = String, Path), InDomain), responses(
+#[utoipa::path(post, path = "/api/v1/links/{code}/undelete", operation_id = "undeleteLink", params(("code" = String, Path), InDomain, IfMatch), responses(
     (status = 200, description = "The link", body = Link),
 ))]
 pub async fn undelete(request: ApiRequest) -> Reply {
     let (mut principal, InDomain { domain }) = request.admit(Action::WriteLinks).await?;
     let name = LinkName { domain: domain.as_deref(), code: &request.path_segment(1) };
-    let key = request.idempotency_key()?;
-    Ok(change_reply(request.service().undelete_link(&mut principal, name, key.as_ref()).await?))
+    let (if_version, key) = (IfMatch::of(request.headers()).versions, request.idempotency_key()?);
+    let undelete = request.service().undelete_link(&mut principal, name, if_version, key.as_ref());
+    Ok(change_reply(undelete.await?))
 }
 
 /// Read a link's clicks

@@ -20,7 +20,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use body::BodyLimiter;
 use bytes::Bytes;
-use hyper::body::Incoming;
 use hyper::header::ALLOW;
 use hyper::{Method, Request, StatusCode, Uri};
 use linkraft_core::problem::Cause;
@@ -43,16 +42,16 @@ impl Api {
         Self { routes: routes(state.clone()), state }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, request: Request<Body>) -> Response {
         let Ok(response) = self.routes.clone().call(request).await;
         response
     }
 
     /// Answers `POST /links`, the busiest call, without the look-up and the boxing of a route.
-    pub async fn create_link(&self, request: Request<Incoming>) -> Response {
+    pub async fn create_link(&self, request: Request<Body>) -> Response {
         let (mut head, body) = request.into_parts();
         let request = ApiRequest::new(&mut head, &self.state);
-        links::create(request, Body::new(body)).await.into_response()
+        links::create(request, body).await.into_response()
     }
 }
 
