@@ -69,7 +69,10 @@ export class Cluster {
     if (child?.kill("SIGKILL")) await once(child, "exit");
   }
 
-  /** Makes a node hang while `steps` run: its ports stay open, and it answers nothing. @param {number} id @param {() => Promise<void>} steps */
+  /**
+   * Makes a node hang while `steps` run: its ports stay open, and it answers nothing.
+   * @param {number} id @param {() => Promise<void>} steps
+   */
   async whileHung(id, steps) {
     const child = this.#nodes.get(id)?.process;
     child?.kill("SIGSTOP");

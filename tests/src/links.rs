@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use linkraft_client::{Client, Link, ListQuery, NewLink};
-use linkraft_core::code;
+use linkraft_core::{code, limits};
 use serde_json::{Value, json};
 
 use crate::http::{Call, Http};
@@ -17,6 +17,14 @@ pub fn url(name: impl std::fmt::Display) -> String {
 /// Different destinations, which no other `topic` shares.
 pub fn urls(topic: &str, count: usize) -> Vec<String> {
     (0..count).map(|n| url(format_args!("{topic}/{n}?ref=a%2Fb#part-{}", n % 7))).collect()
+}
+
+/// A request for a link with the largest URL, title and tags.
+pub fn largest() -> Value {
+    let url = url("x".repeat(limits::URL_BYTES - url("").len()));
+    let tag = |n| format!("{n:𝄞>width$}", width = limits::TAG_CHARS);
+    let tags: Vec<String> = (0..limits::TAGS).map(tag).collect();
+    json!({"url": url, "title": "𝄞".repeat(limits::TITLE_CHARS), "tags": tags})
 }
 
 pub fn codes(links: &[Link]) -> Vec<&str> {

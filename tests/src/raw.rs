@@ -3,10 +3,12 @@
 use std::io;
 use std::net::SocketAddr;
 
+use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::Server;
 use crate::wait::PATIENCE;
 
 /// One answer, as it was sent.
@@ -48,6 +50,24 @@ pub async fn exchange_on(
     timeout(PATIENCE, stream.write_all(request.as_ref())).await??;
     stream.shutdown().await?;
     read_all(stream).await
+}
+
+/// Visits a code on many connections. The server is paused while the requests are sent, so that it
+/// finds them all at once.
+pub async fn visit_at_once(server: &mut Server, code: &str, count: usize) -> Vec<Response> {
+    rlimit::increase_nofile_limit(u64::MAX).expect("this process can raise its own limit");
+    let request = format!("GET /{code} HTTP/1.1\r\nHost: s.example\r\nConnection: close\r\n\r\n");
+    let mut streams = Vec::new();
+    for _ in 0..count {
+        streams.push(TcpStream::connect(server.listen).await.expect("the server accepts"));
+    }
+    server.pause();
+    for stream in &mut streams {
+        stream.write_all(request.as_bytes()).await.expect("a request fits in a socket's buffer");
+    }
+    server.resume();
+    let answers = join_all(streams.into_iter().map(read_all)).await;
+    answers.into_iter().flat_map(|answers| answers.expect("an answer")).collect()
 }
 
 /// Every answer until the server closes the connection.

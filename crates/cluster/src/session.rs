@@ -39,6 +39,12 @@ impl Session {
             CommandHeader { cluster_version, request: Some(self.0), now }.encode_with(ops);
         Prepared { now, command, op_count: ops.len(), in_doubt: false }
     }
+
+    /// Starts afresh, and gives the id of the last command, whose answer the group then keeps for
+    /// [`Cluster::settle`].
+    pub fn abandon(&mut self) -> RequestId {
+        std::mem::take(self).0
+    }
 }
 
 /// The problem for an outcome that the operation cannot have.
@@ -65,6 +71,19 @@ impl Cluster {
             return Err(unknown(&"a later command overtook it"));
         }
         Ok(applied)
+    }
+
+    /// Ends the doubt about an abandoned command, by sending an empty one under its id. This gives
+    /// the command's outcomes if it was applied. Otherwise it gives none, and it never will be.
+    pub async fn settle(&self, group: Group, request: RequestId) -> Result<Vec<Outcome>, Problem> {
+        let header = CommandHeader {
+            cluster_version: self.version(),
+            request: Some(request),
+            now: Time::now(),
+        };
+        let answer =
+            self.ask_leader(group, Propose { group, command: header.encode_with(&[]) }).await?;
+        codec::decode::<Applied>(&answer).map(|applied| applied.outcomes).map_err(|_| unexpected())
     }
 
     /// Applies one operation in a session of its own. A refusal is an error.

@@ -37,7 +37,11 @@ pub const STATS_REFERRERS: usize = 32;
 pub const SHARDS: u16 = 256;
 pub const REPLICAS: u8 = 7;
 pub const NODES: usize = 256;
+/// A node's zone, or its peer address.
+pub const MEMBER_TEXT_BYTES: usize = 512;
 pub const DOMAINS: usize = 10_000;
+/// The settings of all domains together. With the keys, they must fit in one frame of a backup.
+pub const DOMAINS_BYTES: usize = 9 * MIB;
 pub const DOMAIN_ALIASES: usize = 32;
 pub const DOMAIN_SCHEMES: usize = 32;
 pub const API_KEYS: usize = 10_000;

@@ -3,6 +3,9 @@
 //! The plain stream is frames, each behind a 4-byte length. It is cut into Noise messages, each
 //! behind a 2-byte length, wherever it suits the writer: frames that are ready together share one
 //! message and one system call.
+//!
+//! Every frame starts with the number of its call. So a value that is too large to send, or that does
+//! not decode, fails its own call and leaves the connection to the others.
 
 use std::io;
 use std::sync::Arc;
@@ -15,36 +18,104 @@ use snow::StatelessTransportState;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use linkraft_schema::codec;
+use linkraft_schema::command::LARGEST_COMMAND_BYTES;
 
-const FRAME_BYTES: usize = 32 << 20;
+pub const FRAME_BYTES: usize = 32 << 20;
+const _: () = assert!(LARGEST_COMMAND_BYTES / 2 * 3 <= FRAME_BYTES);
 const TAG_BYTES: usize = 16;
 const PLAIN_MESSAGE_BYTES: usize = u16::MAX as usize - TAG_BYTES;
 const WRITE_BYTES: usize = 256 << 10;
 const READ_BYTES: usize = 128 << 10;
+/// The buffer that a larger frame needed is freed after it.
+const KEPT_BUFFER_BYTES: usize = 2 << 20;
 /// Frames waiting for the socket. Their senders wait when it is full.
 const QUEUED_FRAMES: usize = 1024;
+/// What a [`Budget`] allows: the largest frame, and as much again.
+const BUDGET_BYTES: usize = 2 * FRAME_BYTES;
+/// Frames up to this size are bounded by their number alone, so large ones cannot shut heartbeats out.
+const UNCOUNTED_BYTES: usize = 4 << 10;
 
 /// An encoded frame, with its length.
 pub struct Frame(Vec<u8>);
 
+#[derive(Debug, thiserror::Error)]
+#[error("a message of {0} bytes is over the limit of {FRAME_BYTES}")]
+pub struct TooLarge(usize);
+
 impl Frame {
-    pub fn of(value: &impl Serialize) -> Self {
+    pub fn of(number: u64, value: &impl Serialize) -> Result<Self, TooLarge> {
         let mut bytes = Vec::with_capacity(512);
         bytes.extend([0; 4]);
-        codec::write(value, &mut bytes);
-        let length = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
-        bytes[..4].copy_from_slice(&length.to_be_bytes());
-        Self(bytes)
+        codec::write(&(number, value), &mut bytes);
+        let length = bytes.len() - 4;
+        if length > FRAME_BYTES {
+            return Err(TooLarge(length));
+        }
+        bytes[..4].copy_from_slice(&(length as u32).to_be_bytes());
+        Ok(Self(bytes))
     }
 }
 
-pub fn split(
-    stream: TcpStream,
-    keys: StatelessTransportState,
-) -> (Reader, Writer, mpsc::Sender<Frame>) {
+/// Bounds the bytes of the frames that are held at one time.
+#[derive(Clone)]
+pub struct Budget(Arc<Semaphore>);
+
+/// A frame's part of a [`Budget`], which is given back when this is dropped.
+pub type Share = Option<OwnedSemaphorePermit>;
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
+    }
+}
+
+impl Budget {
+    /// `None` means that there is no room.
+    pub fn try_take(&self, bytes: usize) -> Option<Share> {
+        if bytes <= UNCOUNTED_BYTES {
+            return Some(None);
+        }
+        self.0.clone().try_acquire_many_owned(bytes as u32).ok().map(Some)
+    }
+}
+
+/// The queue of frames for a [`Writer`], bounded in number and in bytes.
+#[derive(Clone)]
+pub struct Outbox {
+    frames: mpsc::Sender<(Frame, Share)>,
+    budget: Budget,
+}
+
+pub enum Unsent {
+    Full,
+    Closed,
+}
+
+impl Outbox {
+    /// Waits for room.
+    pub async fn send(&self, frame: Frame) -> Result<(), Unsent> {
+        let share = match self.budget.try_take(frame.0.len()) {
+            Some(share) => share,
+            None => self.budget.0.clone().acquire_many_owned(frame.0.len() as u32).await.ok(),
+        };
+        self.frames.send((frame, share)).await.map_err(|_| Unsent::Closed)
+    }
+
+    /// Drops a frame for whose bytes there is no room, so that waiting senders hold little.
+    pub async fn send_unless_full(&self, frame: Frame) -> Result<(), Unsent> {
+        let share = self.budget.try_take(frame.0.len()).ok_or(Unsent::Full)?;
+        self.frames.send((frame, share)).await.map_err(|_| Unsent::Closed)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.frames.is_closed()
+    }
+}
+
+pub fn split(stream: TcpStream, keys: StatelessTransportState) -> (Reader, Writer, Outbox) {
     let (keys, (input, output)) = (Arc::new(keys), stream.into_split());
     let (sender, queue) = mpsc::channel(QUEUED_FRAMES);
     let reader = Reader {
@@ -54,25 +125,28 @@ pub fn split(
         sealed: BytesMut::new(),
         plain: BytesMut::new(),
     };
-    (reader, Writer { output, keys, queue }, sender)
+    (reader, Writer { output, keys, queue }, Outbox { frames: sender, budget: Budget::default() })
 }
 
 pub struct Writer {
     output: OwnedWriteHalf,
     keys: Arc<StatelessTransportState>,
-    queue: mpsc::Receiver<Frame>,
+    queue: mpsc::Receiver<(Frame, Share)>,
 }
 
 impl Writer {
     /// Writes queued frames until the last sender is gone.
     pub async fn run(mut self) -> io::Result<()> {
         let (mut nonce, mut sealed) = (0, Vec::new());
-        while let Some(Frame(mut plain)) = self.queue.recv().await {
+        while let Some((Frame(mut plain), _share)) = self.queue.recv().await {
             // Lets the tasks that are ready add their frames, so that they share the write.
             tokio::task::yield_now().await;
+            let mut _last_share = None;
             while plain.len() < WRITE_BYTES
-                && let Ok(Frame(next)) = self.queue.try_recv()
+                && let Ok((Frame(next), share)) = self.queue.try_recv()
             {
+                // Only the last frame of a write can be large, and its bytes count until they are sent.
+                _last_share = share;
                 plain.extend_from_slice(&next);
             }
             for burst in plain.chunks(4 * PLAIN_MESSAGE_BYTES) {
@@ -94,6 +168,13 @@ impl Writer {
     }
 }
 
+pub struct Received<T> {
+    /// The number of the call.
+    pub number: u64,
+    pub value: Result<T, codec::Error>,
+    pub bytes: usize,
+}
+
 pub struct Reader {
     input: OwnedReadHalf,
     keys: Arc<StatelessTransportState>,
@@ -104,7 +185,10 @@ pub struct Reader {
 
 impl Reader {
     /// The next frame. Fails once the peer has sent nothing for `timeout`.
-    pub async fn next<T: DeserializeOwned>(&mut self, timeout: Duration) -> io::Result<T> {
+    pub async fn next<T: DeserializeOwned>(
+        &mut self,
+        timeout: Duration,
+    ) -> io::Result<Received<T>> {
         loop {
             if let Some(length) =
                 self.plain.first_chunk().map(|&length| u32::from_be_bytes(length) as usize)
@@ -115,9 +199,17 @@ impl Reader {
                     )));
                 }
                 if let Some(frame) = self.plain.get(4..4 + length) {
-                    let value = codec::from_bytes(frame).map_err(io::Error::other)?;
+                    let (number, value) = match codec::from_bytes(frame) {
+                        Ok((number, value)) => (number, Ok(value)),
+                        Err(error) => {
+                            (codec::leading_number(frame).map_err(io::Error::other)?, Err(error))
+                        }
+                    };
                     self.plain.advance(4 + length);
-                    return Ok(value);
+                    if length > KEPT_BUFFER_BYTES {
+                        self.plain = BytesMut::from(&self.plain[..]);
+                    }
+                    return Ok(Received { number, value, bytes: length });
                 }
             }
             if !self.open_message()? {

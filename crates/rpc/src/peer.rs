@@ -8,13 +8,13 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::Addressee;
 use crate::Credentials;
 use crate::calls::{Call, Refusal, Request, Response};
-use crate::channel::{self, Frame, Reader};
+use crate::channel::{self, Frame, Outbox, Reader, Received};
 use crate::handshake::{self, ConnectError};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(1);
@@ -59,13 +59,13 @@ pub struct Peer {
 }
 
 struct Connection {
-    frames: mpsc::Sender<Frame>,
+    frames: Outbox,
     next_call: AtomicU64,
     waiting: Arc<Waiting>,
 }
 
 /// The calls without a reply yet; `None` once the connection has ended.
-type Waiting = Mutex<Option<HashMap<u64, oneshot::Sender<Response>>>>;
+type Waiting = Mutex<Option<HashMap<u64, oneshot::Sender<Result<Response, CallError>>>>>;
 
 impl Peer {
     pub fn new(address: &str, credentials: Credentials) -> Self {
@@ -93,11 +93,12 @@ impl Peer {
         };
         let closed = || ConnectError::Io("the connection has just closed".into());
         let number = connection.next_call.fetch_add(1, Ordering::Relaxed);
+        let frame = Frame::of(number, &(to, request)).map_err(Refusal::failed)?;
         let (answer, answered) = oneshot::channel();
         connection.waiting.lock().as_mut().ok_or_else(closed)?.insert(number, answer);
         let _forget = Forget { waiting: &connection.waiting, number };
-        connection.frames.send(Frame::of(&(number, to, request))).await.map_err(|_| closed())?;
-        answered.await.map_err(|_| CallError::Lost("the connection broke before it answered"))
+        connection.frames.send(frame).await.map_err(|_| closed())?;
+        answered.await.map_err(|_| CallError::Lost("the connection broke before it answered"))?
     }
 
     fn live(&self) -> Option<Arc<Connection>> {
@@ -142,7 +143,11 @@ impl Peer {
 
 async fn deliver(mut reader: Reader, waiting: &Waiting) -> io::Result<()> {
     loop {
-        let (number, response): (u64, Response) = reader.next(SILENCE).await?;
+        let Received { number, value, .. } = reader.next(SILENCE).await?;
+        let response = value.map_err(|error| {
+            tracing::warn!("cannot read a peer's answer: {error}");
+            CallError::Lost("its answer does not decode")
+        });
         if let Some(caller) = waiting.lock().as_mut().and_then(|waiting| waiting.remove(&number)) {
             // A caller that has just given up wants nothing more.
             caller.send(response).ok();

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use crate::calls::{Refusal, Request, Response};
-use crate::channel::{self, Frame, Reader};
+use crate::channel::{self, Budget, Frame, Outbox, Reader, Received, Unsent};
 use crate::handshake::{self, ConnectError};
 use crate::{Addressee, Credentials, Handler};
 
@@ -85,21 +85,50 @@ impl Server {
         }?)
     }
 
-    async fn dispatch(&self, mut reader: Reader, frames: mpsc::Sender<Frame>) -> io::Result<()> {
-        let places = Arc::new(Semaphore::new(CALLS_PER_CONNECTION));
+    async fn dispatch(&self, mut reader: Reader, frames: Outbox) -> io::Result<()> {
+        let (places, budget) = (Arc::new(Semaphore::new(CALLS_PER_CONNECTION)), Budget::default());
         loop {
-            let (number, to, request): (u64, Addressee, Request) = reader.next(SILENCE).await?;
-            let Ok(place) = places.clone().try_acquire_owned() else {
-                let busy = Frame::of(&(number, Response::Err(Refusal::Busy)));
-                frames.send(busy).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
-                continue;
+            let Received { number, value, bytes } = reader.next(SILENCE).await?;
+            let room = places.clone().try_acquire_owned().ok().zip(budget.try_take(bytes));
+            let admitted = value
+                .map_err(Refusal::failed)
+                .and_then(|call: (Addressee, Request)| Ok((call, room.ok_or(Refusal::Busy)?)));
+            let ((to, request), room) = match admitted {
+                Ok(admitted) => admitted,
+                Err(refusal) => {
+                    reply(&frames, number, Err(refusal), false).await;
+                    continue;
+                }
             };
+            let is_write = matches!(request, Request::Propose(_));
             let (answer, frames) = (self.handler.clone().handle(to, request), frames.clone());
             tokio::spawn(async move {
-                // If the connection is gone, its caller has already been told so.
-                frames.send(Frame::of(&(number, answer.await))).await.ok();
-                drop(place);
+                reply(&frames, number, answer.await, is_write).await;
+                drop(room);
             });
         }
+    }
+}
+
+/// Sends a response, or a refusal in its place if it does not fit. If the connection is gone, its
+/// caller has already been told so.
+async fn reply(frames: &Outbox, number: u64, response: Response, is_write: bool) {
+    let frame = Frame::of(number, &response);
+    drop(response);
+    let refusal = match frame {
+        Ok(frame) => match frames.send_unless_full(frame).await {
+            Ok(()) | Err(Unsent::Closed) => return,
+            Err(Unsent::Full) => Refusal::Busy,
+        },
+        Err(too_large) => {
+            tracing::warn!("cannot answer a peer: {too_large}");
+            Refusal::failed(too_large)
+        }
+    };
+    // Any other refusal would say that the write was not applied. Its caller sends it again, and
+    // gets the answer that the group remembers.
+    let refusal = if is_write { Refusal::Undecided } else { refusal };
+    if let Ok(frame) = Frame::of(number, &Response::Err(refusal)) {
+        frames.send(frame).await.ok();
     }
 }

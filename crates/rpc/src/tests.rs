@@ -6,7 +6,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
-use crate::calls::{Raft, RaftReply, Refusal, Reply};
+use crate::calls::{Export, Propose, Raft, RaftReply, Refusal, Reply};
+use crate::channel::{FRAME_BYTES, Frame};
 use linkraft_schema::directory::Group;
 
 const NEW: &str = "the new secret, of 32 characters";
@@ -119,4 +120,71 @@ async fn a_message_cannot_be_read_on_the_way() {
     assert_eq!(echo(&peer(&address, NEW, None), 0, message.clone()).await.unwrap(), message);
     let seen = seen.await.unwrap();
     assert!(seen.len() > message.len() && !seen.windows(7).any(|bytes| bytes == b"example"));
+}
+
+/// Answers an export with as many bytes as its number says, and a write with more than a frame holds.
+struct Inflate;
+
+impl Handler for Inflate {
+    fn handle(self: Arc<Self>, to: Addressee, request: Request) -> BoxFuture<'static, Response> {
+        let response = match request {
+            Request::Export(Export { view }) => Err(Refusal::Stranger("x".repeat(view as usize))),
+            Request::Propose(_) => Ok(Reply::Propose(vec![0; FRAME_BYTES].into())),
+            other => return Arc::new(Echo).handle(to, other),
+        };
+        Box::pin(std::future::ready(response))
+    }
+}
+
+async fn inflating_server() -> (String, Credentials) {
+    let ((listener, address), credentials) =
+        (listener().await, Credentials::new(NEW, None).unwrap());
+    tokio::spawn(serve(listener, credentials.clone(), Arc::new(Inflate)));
+    (address, credentials)
+}
+
+#[tokio::test]
+async fn a_frame_over_the_limit_fails_its_own_call_and_no_other() {
+    let peer = &peer(&inflating_server().await.0, NEW, None);
+    echo(peer, 0, "connect").await.unwrap();
+    let too_large = async {
+        let request = echo(peer, 0, vec![0; FRAME_BYTES]).await.unwrap_err();
+        let reply = peer.call(None, Export { view: FRAME_BYTES as u64 }).await.unwrap_err();
+        for error in [request, reply] {
+            assert!(error.to_string().contains("over the limit"), "{error}");
+            assert!(!error.may_have_applied());
+        }
+        let write = Propose { group: Group::META, command: Bytes::new() };
+        assert!(peer.call(None, write).await.unwrap_err().may_have_applied());
+    };
+    let (bystander, ()) = tokio::join!(echo(peer, 1000, "bystander"), too_large);
+    assert_eq!(bystander.unwrap(), "bystander");
+}
+
+#[tokio::test]
+async fn replies_beyond_the_queue_and_a_request_that_does_not_decode_are_refused() {
+    const REPLY_BYTES: u64 = 8 << 20;
+    const CALLS: u64 = 16;
+    let (address, credentials) = inflating_server().await;
+    let (stream, keys) = handshake::connect(&address, &credentials).await.unwrap();
+    let (mut reader, writer, frames) = channel::split(stream, keys);
+    let export = (Addressee::None, Request::from(Export { view: REPLY_BYTES }));
+    assert!(frames.send(Frame::of(CALLS, &"no request").unwrap()).await.is_ok());
+    for number in 0..CALLS {
+        assert!(frames.send(Frame::of(number, &export).unwrap()).await.is_ok());
+    }
+    tokio::spawn(writer.run());
+
+    let (mut sent, mut refused, mut undecoded) = (0, 0, Vec::new());
+    for _ in 0..=CALLS {
+        let reply = reader.next::<Response>(Duration::from_secs(60)).await.unwrap();
+        match reply.value.unwrap() {
+            Err(Refusal::Stranger(_)) => sent += 1,
+            Err(Refusal::Busy) => refused += 1,
+            _ => undecoded.push(reply.number),
+        }
+    }
+    assert_eq!(undecoded, [CALLS]);
+    // The replies are all ready at once, and are twice what the queue may hold.
+    assert!(sent > 0 && refused >= CALLS / 2, "{sent} were sent and {refused} refused");
 }

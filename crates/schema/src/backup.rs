@@ -6,6 +6,7 @@
 use bytes::Bytes;
 use linkraft_core::backup::{Encoder, Frame, Kind, Manifest};
 use linkraft_core::code::Code;
+use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, Point};
 use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,12 @@ use crate::link::Record;
 use crate::state::{Counters, RetryClaim};
 use crate::version::ClusterVersion;
 use crate::{codec, layout, v1, versioned};
+
+/// The most that statistics take: a number and a count for each day, and a host and a count for each
+/// referrer.
+const TALLY_BYTES: usize = 128 + limits::STATS_DAYS * 14 + limits::STATS_REFERRERS * 265;
+/// Well above a link with the largest code, URL, title, tags and statistics.
+const ITEM_BYTES: usize = 128 << 10;
 
 /// The payload of a records frame.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,14 +40,16 @@ pub enum Saved {
 }
 
 impl Saved {
-    /// Roughly its encoded size, at most.
-    pub fn weight(&self) -> usize {
-        match self {
-            Self::Link { record, tally, .. } => {
-                256 + record.text_bytes() + tally.as_ref().map_or(0, |_| 4096)
-            }
-            Self::UrlClaim { .. } | Self::RetryClaim { .. } => 256,
-        }
+    /// Whether it is no larger than what a cluster can have made. The bounds on answers rest on this.
+    pub fn is_within_limits(&self) -> bool {
+        let (code, tally) = match self {
+            Self::Link { key, tally, .. } => (key.code.as_str(), tally.as_deref()),
+            Self::UrlClaim { code, .. } => (code.as_str(), None),
+            Self::RetryClaim { .. } => ("", None),
+        };
+        code.chars().count() <= limits::CODE_CHARS
+            && tally.is_none_or(|tally| codec::encoded_len(tally) <= TALLY_BYTES)
+            && codec::encoded_len(self) <= ITEM_BYTES
     }
 
     /// The cluster version that its fields need.
@@ -129,5 +138,38 @@ impl Writer {
             .map(|(kind, payload)| self.encoder.encode(&Frame { kind, links: 0, payload }))
             .concat()
             .into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_link_is_within_the_limits_and_a_larger_one_is_not() {
+        let text = |chars| "𝄞".repeat(chars);
+        let record = Record {
+            url: "u".repeat(limits::URL_BYTES),
+            title: Some(text(limits::TITLE_CHARS)),
+            tags: vec![text(limits::TAG_CHARS); limits::TAGS],
+            ..Record::default()
+        };
+        let tally = |referrers: usize| Tally {
+            clicks: u64::MAX,
+            bots: u64::MAX,
+            days: (0..limits::STATS_DAYS as i32).map(|n| (i32::MAX - n, u64::MAX)).collect(),
+            referrers: (0..referrers).map(|n| (format!("{n:0>253}"), u64::MAX)).collect(),
+            other_referrers: u64::MAX,
+            devices: [u64::MAX; 4],
+        };
+        let fits = |code_chars, record: &Record, referrers| {
+            let key = LinkKey { domain: 0, code: text(code_chars).into() };
+            let (record, tally) = (record.clone().into(), Some(tally(referrers).into()));
+            Saved::Link { key, record, tally }.is_within_limits()
+        };
+        assert!(fits(limits::CODE_CHARS, &record, limits::STATS_REFERRERS));
+        assert!(!fits(limits::CODE_CHARS + 1, &record, 0));
+        assert!(!fits(1, &record, limits::STATS_REFERRERS + 1));
+        assert!(!fits(1, &Record { url: "u".repeat(ITEM_BYTES), ..record }, 0));
     }
 }

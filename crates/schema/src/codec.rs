@@ -5,6 +5,7 @@
 //! has settled what both sides understand: [`to_bytes`] and [`from_bytes`].
 
 use bincode::config::standard;
+use bincode::enc::write::SizeWriter;
 use bincode::error::DecodeError;
 use bytes::Bytes;
 use serde::Serialize;
@@ -91,6 +92,20 @@ pub fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Bytes {
     let mut out = Vec::with_capacity(256);
     write(value, &mut out);
     out.into()
+}
+
+/// The length of the bare encoding of `value`, found without making it.
+pub fn encoded_len<T: Serialize + ?Sized>(value: &T) -> usize {
+    let mut counter = SizeWriter::default();
+    bincode::serde::encode_into_writer(value, &mut counter, standard())
+        .expect("counting cannot fail, and every sequence here knows its length");
+    counter.bytes_written
+}
+
+/// The number that `bytes` start with, whatever follows it.
+pub fn leading_number(bytes: &[u8]) -> Result<u64, Error> {
+    let (number, _) = bincode::serde::decode_from_slice(bytes, standard()).map_err(classify)?;
+    Ok(number)
 }
 
 pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {

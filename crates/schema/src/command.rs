@@ -8,6 +8,7 @@ use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, Point};
 use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,9 @@ use crate::{layout, v1, versioned};
 
 /// About how many bytes of operations a proposer gathers into one command.
 pub const COMMAND_BYTES: usize = 512 << 10;
+/// The largest command that a leader accepts. It holds a backup's largest frame, and leaves room in
+/// a message between nodes for the entries that travel with it.
+pub const LARGEST_COMMAND_BYTES: usize = limits::BACKUP_FRAME_BYTES + (1 << 20);
 
 /// One log entry.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,6 +95,8 @@ pub enum Op {
     },
     /// Have each replica hold a view of this point in the log, to be hashed.
     Mark(u64),
+    /// Undo a [`Self::Visit`] that was granted, but that no visitor received.
+    ReturnVisit(LinkKey),
     #[cfg(feature = "next-format")]
     Annotate {
         key: LinkKey,
@@ -266,6 +272,7 @@ impl Op {
             | Self::FoldClicks
             | Self::Tick { .. }
             | Self::Mark(_) => ClusterVersion::FIRST,
+            Self::ReturnVisit(_) => const { ClusterVersion::known(2) },
             #[cfg(feature = "next-format")]
             Self::Annotate { .. } => const { ClusterVersion::known(3) },
         }
@@ -275,9 +282,7 @@ impl Op {
     pub fn weight(&self) -> usize {
         match self {
             Self::Create(Create { key, record, .. }) => 96 + key.code.len() + record.text_bytes(),
-            Self::Change { change, .. } => 1024 + codec::to_bytes(change).len(),
-            Self::Restore(saved) => saved.iter().map(Saved::weight).sum(),
-            _ => 1024,
+            other => 1024 + codec::encoded_len(other),
         }
     }
 }

@@ -35,7 +35,7 @@ pub enum Outcome {
     ClaimedElsewhere(Code),
     /// The idempotency key made the link with this code, which is in another shard.
     MadeElsewhere(Code),
-    /// The visit is counted; the link is as it was before.
+    /// The visit is counted. The link is as it was before, without its title and tags.
     Visited(Box<Stored>),
     Refused(Rejection),
     /// The operation did one step of its work, and should be proposed again.
@@ -45,6 +45,13 @@ pub enum Outcome {
     /// Empty once the code space is used up.
     Range(Range<u64>),
     Machine(u16),
+}
+
+impl Outcome {
+    /// Whether it used one of a link's `max_visits`.
+    pub fn has_used_visit(&self) -> bool {
+        matches!(self, Self::Visited(link) if link.record.rules.max_visits.is_some())
+    }
 }
 
 impl From<Rejection> for Outcome {

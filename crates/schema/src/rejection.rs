@@ -31,6 +31,7 @@ pub enum Rejection {
     DisabledByAdmin,
     DeletedByAdmin,
     KeyReused,
+    /// The answer was full, so this operation and all after it were left for another command.
     AnswerTooLarge,
     NotFounded,
     NoMachineId,
@@ -48,6 +49,7 @@ pub enum Rejection {
     NoRestore,
     /// A node does not support the cluster's version, or the one that it is to be raised to.
     VersionUnsupported,
+    DomainsTooLarge,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +120,10 @@ impl Rejection {
             Self::PlacementChanged => conflict(format!("the placement of {subject} has changed meanwhile")),
             Self::MoveImpossible => conflict(format!("that move of {subject} is no longer possible")),
             Self::TooManyDomains => conflict(format!("a cluster has at most {} domains", limits::DOMAINS)),
+            Self::DomainsTooLarge => conflict(format!(
+                "the hosts, aliases and schemes of all domains are limited to {} MiB together",
+                limits::DOMAINS_BYTES >> 20
+            )),
             Self::DomainChanged => conflict("the domain was changed meanwhile; try again".into()),
             Self::HostTaken(taken) => {
                 conflict(format!("{} already belongs to the domain {}", taken.host, taken.owner))

@@ -17,6 +17,7 @@ mod identity;
 mod import;
 mod keys;
 mod kit;
+mod large_answers;
 mod layout;
 mod lifecycle;
 mod listening;
@@ -29,12 +30,13 @@ mod presets;
 mod protocol;
 mod qr;
 mod redirects;
+mod refunds;
 mod replication;
 mod retries;
 mod routers;
 mod startup;
 
-use linkraft_tests::{Lab, Server};
+use linkraft_tests::{Cluster, Lab, Server};
 
 /// Waits for a turn to run servers. Call it once in a test.
 async fn lab() -> Lab {
@@ -44,4 +46,13 @@ async fn lab() -> Lab {
 /// A single node with default settings, in a lab of its own.
 async fn single() -> Server {
     Server::single(&lab().await, &[]).await
+}
+
+/// A node with a single shard, at place 0, and a process that is only a router, at place 1.
+async fn one_shard_and_a_router() -> Cluster {
+    let mut cluster = Cluster::plan(&lab().await, 1);
+    cluster[0].flag("shards", 1);
+    cluster.list_peers().add_router();
+    cluster.start_all().await;
+    cluster
 }

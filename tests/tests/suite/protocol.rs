@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::{lab, single};
+use crate::{lab, one_shard_and_a_router, single};
 
 /// Sent first, it moves a connection off the fast path.
 pub const TO_HYPER: &str = "GET /-/live HTTP/1.1\r\nHost: s.example\r\n\r\n";
@@ -102,10 +102,7 @@ async fn a_client_that_has_finished_sending_gets_its_answers() {
 
 #[tokio::test]
 async fn a_waiting_write_is_dropped_only_if_its_client_has_gone() {
-    let mut cluster = Cluster::plan(&lab().await, 1);
-    cluster[0].flag("shards", 1);
-    cluster.list_peers().add_router();
-    cluster.start_all().await;
+    let mut cluster = one_shard_and_a_router().await;
     let router = cluster[1].http.clone();
     router.named_link("first", json!({})).await;
 

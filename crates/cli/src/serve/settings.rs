@@ -217,6 +217,7 @@ impl Args {
             (self.replicas.is_some_and(|replicas| !(1..=limits::REPLICAS).contains(&replicas)), format!("--replicas is 1 to {}", limits::REPLICAS)),
             (self.peers.as_ref().is_some_and(|peers| peers.len() > limits::NODES), format!("--peers lists at most {}", limits::NODES)),
             (self.cache_mb.is_some_and(|cache| cache < 8), "--cache-mb is 8 or more".into()),
+            (self.zone.iter().chain(&self.advertise).any(|text| text.len() > limits::MEMBER_TEXT_BYTES), format!("--zone and --advertise have at most {} bytes", limits::MEMBER_TEXT_BYTES)),
             (self.tls_cert.is_some() != self.tls_key.is_some(), "--tls-cert and --tls-key go together".into()),
             (is_router && !has_seeds, "--role router needs --join, with the peer address of a node".into()),
             (!is_router && has_seeds && self.peer_listen.is_none(), "a node of a cluster needs --peer-listen; a process that stores nothing takes --role router".into()),

@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use linkraft_core::shard::ShardId;
 use linkraft_rpc::calls::{
-    Digest, Found, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, RaftReply, ReadMeta,
-    ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
+    Digest, Found, Lead, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, RaftReply,
+    ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
 };
 use linkraft_schema::codec;
-use linkraft_schema::command::Command;
+use linkraft_schema::command::{Command, LARGEST_COMMAND_BYTES};
 use linkraft_schema::directory::Group;
 use linkraft_schema::runs::Progress;
 use openraft::LogIdOptionExt;
@@ -29,13 +29,29 @@ const LIST_STEP: usize = 256;
 const MARK_WAIT: Duration = Duration::from_secs(10);
 const MARK_POLL: Duration = Duration::from_millis(10);
 
-/// An entry that some replica cannot decode would stop that replica, at every start.
+/// An entry that some replica cannot decode would stop that replica, at every start. One that is
+/// too large to send would stop its whole group.
 fn check_command(command: &[u8]) -> Result<(), Refusal> {
+    if command.len() > LARGEST_COMMAND_BYTES {
+        return Err(Refusal::failed(format!("a command of {} bytes is too large", command.len())));
+    }
     let Command { header, ops } = codec::decode(command).map_err(Refusal::failed)?;
     if ops.iter().any(|op| op.needs() > header.cluster_version) {
         return Err(Refusal::failed("the command has an operation beyond its cluster version"));
     }
     Ok(())
+}
+
+/// Leaves out the lists of changed links that do not fit in an answer. The caller then forgets all
+/// that it has cached of those shards.
+fn bound_changes(leads: &mut [Lead]) {
+    let mut room = ANSWER_BYTES;
+    for lead in leads {
+        match room.checked_sub(codec::encoded_len(&lead.changed)) {
+            Some(left) => room = left,
+            None => drop(lead.changed.take_if(|changed| !changed.is_empty())),
+        }
+    }
 }
 
 impl Node {
@@ -125,7 +141,8 @@ impl Node {
         let seen = |group: Group| watch.seen.get(usize::from(group.shard()?)).copied();
         let leads =
             join_all(replicas.iter().map(|replica| replica.lead(seen(replica.group)))).await;
-        let leads: Vec<_> = leads.into_iter().flatten().collect();
+        let mut leads: Vec<_> = leads.into_iter().flatten().collect();
+        bound_changes(&mut leads);
         let meta_term = leads.iter().find(|lead| lead.group == Group::META).map(|lead| lead.term);
         self.leases.note(watch.router, watch.directory_revision, meta_term);
         // Read after the proof and the lease, so that the copy is at least as new as either.
@@ -249,5 +266,33 @@ impl Node {
         let index = view.header.applied.index().unwrap_or_default();
         let hash = replica.on_disk(move || view.digest()).await?;
         Ok((index, hash.ok_or_else(|| Refusal::failed(VIEW_LOST))?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use linkraft_core::shard::LinkKey;
+
+    use super::*;
+
+    #[test]
+    fn a_watch_lists_only_the_changes_that_fit() {
+        let key = LinkKey { domain: 0, code: "x".repeat(500).into() };
+        let lead = |count| Lead {
+            group: Group::of(0),
+            term: 1,
+            changes: 9000,
+            changed: Some(vec![key.clone(); count]),
+        };
+        let mut leads = [4096, 4096, 4096, 1, 0].map(lead);
+        bound_changes(&mut leads);
+        let counts = leads.map(|lead| lead.changed.map(|changed| changed.len()));
+        assert_eq!(counts, [Some(4096), Some(4096), None, Some(1), Some(0)]);
+    }
+
+    #[test]
+    fn a_command_that_could_not_be_replicated_is_refused() {
+        let refusal = check_command(&vec![0; LARGEST_COMMAND_BYTES + 1]).unwrap_err();
+        assert!(refusal.to_string().contains("too large"), "{refusal}");
     }
 }

@@ -19,7 +19,7 @@ use linkraft_schema::link::Record;
 use linkraft_schema::state::IndexRun;
 use linkraft_supervisor::{Fatal, Result};
 
-use super::Machine;
+use super::{ANSWER_BYTES, Machine};
 use crate::store::Read;
 use crate::store::keys::{self, Parts};
 use linkraft_storage::Key;
@@ -181,15 +181,21 @@ impl Machine {
         Ok(nearest.into_sorted_vec())
     }
 
-    /// Looks at up to `count` links after `after`, and gives those that the filter lets through.
+    /// Looks at up to `count` links after `after`, and gives those that the filter lets through. It
+    /// stops early once they are large.
     pub fn list(&self, filter: &Filter, after: Option<&Position>, count: usize) -> Result<Listed> {
         let positions = self.positions(filter, after, count)?;
         let reached = positions
             .last()
             .filter(|_| positions.len() == count)
             .map(|(position, _)| position.clone());
-        let mut listed = Listed { links: Vec::new(), examined: positions.len(), reached };
+        let (mut listed, mut bytes) = (Listed { links: Vec::new(), examined: 0, reached }, 0);
         for (position, code) in positions {
+            if bytes >= ANSWER_BYTES {
+                listed.reached = listed.links.last().map(|(position, _)| position.clone());
+                break;
+            }
+            listed.examined += 1;
             let key = LinkKey { domain: position.domain, code };
             let record = self
                 .link(&key)?
@@ -197,6 +203,7 @@ impl Machine {
             let is_shown = filter.with_deleted || record.deleted.is_none();
             if is_shown && filter.text.as_ref().is_none_or(|text| record.mentions(&key.code, text))
             {
+                bytes += record.text_bytes();
                 listed.links.push((position, self.stored(key, record)?));
             }
         }

@@ -221,7 +221,7 @@ impl Machine {
     }
 
     pub(super) fn visit(&mut self, key: LinkKey, now: Time) -> Result<Outcome> {
-        let Some(record) = self.link(&key)? else { return Ok(Rejection::NoSuchLink.into()) };
+        let Some(mut record) = self.link(&key)? else { return Ok(Rejection::NoSuchLink.into()) };
         let is_granted = !record.is_gone() && record.rules.liveness_at(now) == Liveness::Live;
         if is_granted && record.rules.max_visits.is_some() {
             let after = Record { visits: record.visits + 1, ..record.clone() };
@@ -230,8 +230,25 @@ impl Machine {
                 self.tell_routers(&key);
             }
         }
+        if self.is_past_first_version() {
+            // A redirect needs neither, and together they can be larger than the URL.
+            (record.title, record.tags) = (None, Vec::new());
+        }
         let link = Box::new(Stored { code: key.code, record, clicks: 0 });
         Ok(if is_granted { Outcome::Visited(link) } else { Outcome::Link(link) })
+    }
+
+    pub(super) fn return_visit(&mut self, key: &LinkKey) -> Result<Outcome> {
+        // A link that was purged meanwhile has no visits.
+        if let Some(mut record) = self.link(key)?.filter(|record| record.visits > 0) {
+            let was_gone = record.is_gone();
+            record.visits -= 1;
+            self.table.put(keys::of_link(keys::LINK, key), &record)?;
+            if was_gone && !record.is_gone() {
+                self.tell_routers(key);
+            }
+        }
+        Ok(Outcome::Done)
     }
 
     fn tell_routers(&mut self, key: &LinkKey) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use linkraft_core::domain::{Domain, DomainId};
-use linkraft_core::snowflake;
+use linkraft_core::{limits, snowflake};
+use linkraft_schema::codec;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{Directory, RestorePhase};
 use linkraft_schema::outcome::Outcome;
@@ -49,6 +50,14 @@ impl Machine {
             Ok(outcome) => outcome,
             Err(rejection) => return Ok(rejection.into()),
         };
+        // The whole directory travels in one message, and goes into one frame of a backup.
+        let size = |directory: &Directory| codec::encoded_len(&directory.catalog.domains);
+        if matches!(outcome, Outcome::Domain(_))
+            && self.is_past_first_version()
+            && size(&next) > size(&current).max(limits::DOMAINS_BYTES)
+        {
+            return Ok(Rejection::DomainsTooLarge.into());
+        }
         if next != *current {
             next.revision += 1;
             self.set_directory(next)?;

@@ -40,7 +40,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::store::{Read, Table, keys};
 use linkraft_storage::Key;
 
-/// A small request can find a large link, so answers need a bound of their own.
+/// A small request can find a large link, so answers need a bound of their own. An answer ends with
+/// the item that takes it past this.
 pub const ANSWER_BYTES: usize = 4 << 20;
 
 pub struct Machine {
@@ -77,7 +78,7 @@ impl Machine {
         let Command { header, ops } = codec::decode(command)?;
         let CommandHeader { cluster_version, request, now } = header;
         self.totals.cluster_version = self.totals.cluster_version.max(cluster_version);
-        if self.totals.cluster_version > ClusterVersion::FIRST {
+        if self.is_past_first_version() {
             self.totals.checksum = xxh3_64_with_seed(command, self.totals.checksum);
         }
         if let Some(request) = request
@@ -99,9 +100,11 @@ impl Machine {
             } else {
                 Rejection::AnswerTooLarge.into()
             };
-            if let Outcome::Link(link) = &outcome {
-                answer_bytes += link.record.text_bytes();
-            }
+            answer_bytes += match &outcome {
+                outcome if self.is_past_first_version() => codec::encoded_len(outcome),
+                Outcome::Link(link) => link.record.text_bytes(),
+                _ => 0,
+            };
             outcomes.push(outcome);
         }
         self.index_new_links()?;
@@ -112,6 +115,11 @@ impl Machine {
         Ok(answer)
     }
 
+    /// Release 0.1.0's commands must do here what they did on a replica that ran that release.
+    fn is_past_first_version(&self) -> bool {
+        self.totals.cluster_version > ClusterVersion::FIRST
+    }
+
     fn apply_op(&mut self, op: Op, now: Time) -> Result<Outcome> {
         match op {
             Op::Create(create) => self.create(create, now),
@@ -119,6 +127,7 @@ impl Machine {
                 self.once(retry, |machine| machine.change(key, &change, by, now))
             }
             Op::Visit(key) => self.visit(key, now),
+            Op::ReturnVisit(key) => self.return_visit(&key),
             Op::Share { key, url } => self.share_if_plain(key, &url),
             Op::Clicks(batch) => self.add_clicks(batch),
             Op::FoldClicks => self.fold_clicks(),

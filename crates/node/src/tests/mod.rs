@@ -1,5 +1,6 @@
 //! Tests that span the log, the store and the state machine, on real files.
 
+mod bounds;
 mod decoders;
 mod machine;
 mod model;

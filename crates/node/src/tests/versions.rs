@@ -20,12 +20,12 @@ fn member(incarnation: u64, supports: u8) -> Member {
     }
 }
 
-fn meta(op: MetaOp) -> Op {
+pub fn meta(op: MetaOp) -> Op {
     Op::Meta { op: Box::new(op), retry: None }
 }
 
-/// A meta group at the first version, with members that support these.
-fn founded(supports: [u8; 2]) -> Bench {
+/// A directory at the first version, with members that support these.
+pub fn directory_of(supports: [u8; 2]) -> Directory {
     let mut directory = Directory {
         cluster_version: ClusterVersion::FIRST,
         cluster: ClusterId(1),
@@ -48,8 +48,12 @@ fn founded(supports: [u8; 2]) -> Bench {
     for (incarnation, supports) in (1..).zip(supports) {
         directory.add_member(member(incarnation, supports));
     }
+    directory
+}
+
+fn founded(supports: [u8; 2]) -> Bench {
     let mut bench = Bench::new(EngineKind::Fjall);
-    bench.apply(meta(MetaOp::Found(directory)));
+    bench.apply(meta(MetaOp::Found(directory_of(supports))));
     bench
 }
 

@@ -61,7 +61,8 @@ function grid(cluster, before) {
       group.leader === null ? h("small", { class: "error" }, "No leader")
       : h("small", {}, group.links === undefined ? "Domains, keys" : `${count(group.links)} links`)),
     cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
-  return h("table", {}, h("thead", {}, h("tr", {}, h("td"), cluster.nodes.map((node) => nodeHead(node, cluster.nodes)))), h("tbody", {}, rows));
+  const heads = cluster.nodes.map((node) => nodeHead(node, cluster.nodes));
+  return h("table", {}, h("thead", {}, h("tr", {}, h("td"), heads)), h("tbody", {}, rows));
 }
 
 /** What has happened between two answers, in words. @param {Cluster} before @param {Cluster} after */

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 pub use clicks::Clicks;
 use decision::Decision;
+use hyper::header::HeaderValue;
 use ipnet::IpNet;
 use linkraft_cluster::{Cluster, unexpected};
 use linkraft_core::code::{self, Code};
@@ -26,7 +27,6 @@ use linkraft_core::domain::Domain;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
-use linkraft_schema::command::Op;
 use linkraft_schema::link::Liveness;
 use linkraft_schema::outcome::Outcome;
 use miss_limiter::MissLimiter;
@@ -144,13 +144,19 @@ impl Redirector {
             Decision::Withhold => Answer::Withheld,
             Decision::SpendVisit => {
                 let shard = index.shard_of(key.point());
-                match self.shards.writes.write_one(shard, Op::Visit(key.clone())).await? {
+                match self.shards.writes.visit(shard, key.clone()).await? {
                     // The shard has granted the visit, so its link is not judged a second time.
-                    Outcome::Visited(link) => {
-                        decision::redirect(Target::from(&link.record), visit.query, Time::now)
-                            .map_or(Answer::Gone, Answer::Redirect)
+                    (Outcome::Visited(link), grant) => {
+                        let target = Target::from(&link.record);
+                        let redirect = decision::redirect(target, visit.query, Time::now)
+                            .filter(|redirect| HeaderValue::from_str(&redirect.location).is_ok())
+                            .ok_or_else(unexpected)?;
+                        if let Some(grant) = grant {
+                            grant.deliver();
+                        }
+                        Answer::Redirect(redirect)
                     }
-                    Outcome::Link(link) => {
+                    (Outcome::Link(link), _) => {
                         let is_gone =
                             Target::from(&link.record).liveness(Time::now) == Liveness::Gone;
                         return Ok(if is_gone { Answer::Gone } else { Answer::NotFound });

@@ -84,12 +84,12 @@ impl Creator<'_> {
                         continue;
                     }
                 };
-                for ((op, outcome), plan) in
+                for ((op, (now, outcome)), plan) in
                     written.ops.into_iter().zip(written.outcomes).zip(plans)
                 {
                     let (Op::Create(create), position) = (op, plan.position) else { continue };
                     let draft = Draft { create, plan };
-                    match self.next_step(draft, outcome, written.now, round).await {
+                    match self.next_step(draft, outcome, now, round).await {
                         Next::Answer(result) => answers[position] = Some(result),
                         Next::Again(draft) => drafts.push(draft),
                     }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 use linkraft_core::api::RestoreStarted;
+use linkraft_core::limits;
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
 use linkraft_schema::backup::{Records, Saved, SavedDirectory};
 use linkraft_schema::codec;
-use linkraft_schema::command::{MetaOp, Op};
+use linkraft_schema::command::{COMMAND_BYTES, MetaOp, Op};
 use linkraft_schema::directory::RestorePhase;
 
 use super::{Action, Principal, Service, keys};
@@ -55,6 +56,9 @@ impl Service {
         principal.authorize(Action::Restore)?;
         let mut saved: SavedDirectory = decode(payload)?;
         saved.catalog.check().map_err(not_a_payload)?;
+        if saved.backup.len() > limits::NAME_CHARS {
+            return Err(not_a_payload("its id is too long"));
+        }
         let (cluster, backup) = (&self.cluster, saved.backup.clone());
         cluster.refresh().await?;
         cluster.require(saved.cluster_version).await?;
@@ -114,10 +118,27 @@ impl Service {
                     "a link has a domain or key that the backup lacks, or no valid URL",
                 ));
             }
+            if !item.is_within_limits() {
+                return Err(not_a_payload("a record is larger than any that a cluster holds"));
+            }
             by_shard.entry(directory.shards.shard_of(item.point())).or_default().push(item);
         }
-        let store = |(shard, items)| self.shards.writes.write_one(shard, Op::Restore(items));
+        let store = |(shard, items)| self.store_in(shard, items);
         try_join_all(by_shard.into_iter().map(store)).await.map(drop)
+    }
+
+    /// A frame can be many times as large as a command should be, so this sends it in parts.
+    async fn store_in(&self, shard: ShardId, items: Vec<Saved>) -> Result<(), Problem> {
+        let mut items = items.into_iter().peekable();
+        while items.peek().is_some() {
+            let (mut part, mut bytes) = (Vec::new(), 0);
+            while let Some(item) = items.next_if(|_| bytes < COMMAND_BYTES) {
+                bytes += codec::encoded_len(&item);
+                part.push(item);
+            }
+            self.shards.writes.write_one(shard, Op::Restore(part)).await?;
+        }
+        Ok(())
     }
 
     /// Returns once every router serves again.

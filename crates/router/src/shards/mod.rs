@@ -6,6 +6,7 @@
 mod cache;
 mod listing;
 mod reads;
+mod refunds;
 mod totals;
 mod writes;
 

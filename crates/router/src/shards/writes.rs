@@ -1,38 +1,47 @@
 //! Gathering writes into commands.
 //!
 //! Each shard has one command under way. What arrives meanwhile becomes the next one, so batches
-//! grow with the load and an idle router adds no delay.
+//! grow with the load and an idle router adds no delay. A shard stops applying a command once its
+//! answer is full, and the operations that it left go first in the next one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use linkraft_cluster::{Cluster, Session};
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::ShardId;
+use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
 use linkraft_schema::command::{COMMAND_BYTES, Op};
 use linkraft_schema::directory::Group;
 use linkraft_schema::outcome::Outcome;
+use linkraft_schema::rejection::Rejection;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::cache::Cache;
 use super::overloaded;
+use super::refunds::{Grant, Refunds};
 
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
 /// A write that has waited this long in its lane is refused rather than sent.
 pub const QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The outcome of an operation for which the answer had no room.
+const NO_ROOM: Outcome = Outcome::Refused(Rejection::AnswerTooLarge);
 
-/// Operations, handed back with the time of their command and their outcomes.
+/// Operations, handed back with their outcomes.
 pub struct Written {
-    pub now: Time,
     pub ops: Vec<Op>,
-    pub outcomes: Vec<Outcome>,
+    /// Each comes with the time of the command that it was in.
+    pub outcomes: Vec<(Time, Outcome)>,
+    /// It travels with the answer, so that the visit is given back wherever the answer is dropped.
+    grant: Option<Grant>,
 }
 
 struct Job {
     ops: Vec<Op>,
+    /// Those of the operations that have been applied so far.
+    outcomes: Vec<(Time, Outcome)>,
     weight: usize,
     queued_at: Instant,
     answer: oneshot::Sender<Result<Written, Problem>>,
@@ -60,14 +69,14 @@ impl Writes {
         }
     }
 
-    /// Applies `ops` in one command, in order. They should weigh about [`COMMAND_BYTES`] at most,
+    /// Applies `ops` in order. They should weigh about [`COMMAND_BYTES`] at most,
     /// and each must have passed [`Cluster::require`].
     pub async fn write(&self, shard: ShardId, ops: Vec<Op>) -> Result<Written, Problem> {
         let weight: usize = ops.iter().map(Op::weight).sum();
         let _permit = self.queue_bytes.try_acquire_many(weight as u32).map_err(|_| overloaded())?;
         let (answer, answered) = oneshot::channel();
         self.lanes[usize::from(shard)]
-            .try_send(Job { ops, weight, queued_at: Instant::now(), answer })
+            .try_send(Job { ops, outcomes: Vec::new(), weight, queued_at: Instant::now(), answer })
             .map_err(|_| overloaded())?;
         answered
             .await
@@ -77,17 +86,45 @@ impl Writes {
     /// Applies one operation. If the shard refuses it, that is returned as an error.
     pub async fn write_one(&self, shard: ShardId, op: Op) -> Result<Outcome, Problem> {
         self.cluster.require(op.needs()).await?;
-        let Written { ops, outcomes, .. } = self.write(shard, vec![op]).await?;
-        ops[0].sole_outcome(outcomes)
+        self.write(shard, vec![op]).await?.sole_outcome()
+    }
+
+    /// Asks for one of a link's visits. If that used one up, it comes with its [`Grant`].
+    pub async fn visit(
+        &self,
+        shard: ShardId,
+        key: LinkKey,
+    ) -> Result<(Outcome, Option<Grant>), Problem> {
+        let mut written = self.write(shard, vec![Op::Visit(key)]).await?;
+        let grant = written.grant.take();
+        Ok((written.sole_outcome()?, grant))
     }
 }
 
+impl Written {
+    fn sole_outcome(self) -> Result<Outcome, Problem> {
+        self.ops[0].sole_outcome(self.outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    }
+}
+
+// Sending an answer fails only if the client has gone, so that failure is ignored.
 impl Job {
-    fn finish(self, result: Result<(Time, Vec<Outcome>), Problem>) {
-        // Sending fails only if the client has gone, so that failure is ignored.
-        self.answer
-            .send(result.map(|(now, outcomes)| Written { now, ops: self.ops, outcomes }))
-            .ok();
+    fn unapplied(&self) -> &[Op] {
+        &self.ops[self.outcomes.len()..]
+    }
+
+    fn finish(self, grant: Option<Grant>) {
+        self.answer.send(Ok(Written { ops: self.ops, outcomes: self.outcomes, grant })).ok();
+    }
+
+    fn fail(mut self, problem: Problem) {
+        if self.outcomes.is_empty() || problem.is(Cause::OutcomeUnknown) {
+            self.answer.send(Err(problem)).ok();
+        } else {
+            // The problem would say that nothing was applied, which is true only of the rest.
+            self.outcomes.resize(self.ops.len(), (Time::now(), NO_ROOM));
+            self.finish(None);
+        }
     }
 }
 
@@ -97,42 +134,69 @@ async fn run_lane(
     shard: ShardId,
     mut queue: mpsc::Receiver<Job>,
 ) {
-    let (mut session, mut jobs) = (Session::default(), Vec::new());
-    while let Some(first) = queue.recv().await {
+    let (group, refunds) = (Group::of(shard), Refunds::start(&cluster, shard));
+    let (mut session, mut jobs) = (Session::default(), Vec::<Job>::new());
+    loop {
+        if jobs.is_empty() {
+            let Some(first) = queue.recv().await else { return };
+            jobs.push(first);
+        }
         // Yielding lets the requests that have already arrived join this command.
         tokio::task::yield_now().await;
-        let (mut next, mut weight, now) = (Some(first), 0, Instant::now());
-        while let Some(job) = next {
-            if now.duration_since(job.queued_at) > QUEUE_TIMEOUT || job.answer.is_closed() {
-                let has_leader = cluster.leader(Group::of(shard)).is_some();
-                job.finish(Err(if has_leader {
-                    overloaded()
-                } else {
-                    cluster.no_leader(Group::of(shard))
-                }));
+        let now = Instant::now();
+        let is_late = |job: &Job| {
+            job.outcomes.is_empty() && now.duration_since(job.queued_at) > QUEUE_TIMEOUT
+        };
+        let is_unwanted = |job: &Job| is_late(job) || job.answer.is_closed();
+        let refuse = |job: Job| {
+            let has_leader = cluster.leader(group).is_some();
+            job.fail(if has_leader { overloaded() } else { cluster.no_leader(group) });
+        };
+        jobs.extract_if(.., |job| is_unwanted(job)).for_each(refuse);
+        let mut weight: usize = jobs.iter().map(|job| job.weight).sum();
+        while weight < COMMAND_BYTES
+            && let Ok(job) = queue.try_recv()
+        {
+            if is_unwanted(&job) {
+                refuse(job);
             } else {
                 weight += job.weight;
                 jobs.push(job);
             }
-            next = if weight < COMMAND_BYTES { queue.try_recv().ok() } else { None };
         }
         if jobs.is_empty() {
             continue;
         }
-        let mut prepared =
-            session.prepare(&cluster, &jobs.iter().flat_map(|job| &job.ops).collect::<Vec<_>>());
-        match cluster.submit(Group::of(shard), &mut prepared).await {
-            Err(problem) => jobs.drain(..).for_each(|job| job.finish(Err(problem.clone()))),
-            Ok(applied) => {
-                let mut outcomes = applied.outcomes.into_iter();
-                for job in jobs.drain(..) {
-                    if let [Op::Change { key, .. }] = &job.ops[..] {
-                        cache.invalidate(shard, key, applied.changes);
-                    }
-                    let own = outcomes.by_ref().take(job.ops.len()).collect();
-                    job.finish(Ok((prepared.now, own)));
+        let ops: Vec<&Op> = jobs.iter().flat_map(Job::unapplied).collect();
+        let mut prepared = session.prepare(&cluster, &ops);
+        let mut applied = match cluster.submit(group, &mut prepared).await {
+            Ok(applied) => applied,
+            Err(problem) => {
+                if problem.is(Cause::OutcomeUnknown) {
+                    refunds.after_doubt(&mut session, &ops);
                 }
+                jobs.drain(..).for_each(|job| job.fail(problem.clone()));
+                continue;
             }
+        };
+        // The first outcome always counts, so every command makes progress.
+        let last_applied = applied.outcomes.iter().rposition(|outcome| *outcome != NO_ROOM);
+        applied.outcomes.truncate(last_applied.unwrap_or(0) + 1);
+        let mut outcomes = applied.outcomes.into_iter().map(|outcome| (prepared.now, outcome));
+        let is_finished = |job: &mut Job| {
+            job.outcomes.extend(outcomes.by_ref().take(job.unapplied().len()));
+            job.unapplied().is_empty()
+        };
+        for job in jobs.extract_if(.., is_finished) {
+            let mut grant = None;
+            match (&job.ops[..], &job.outcomes[..]) {
+                ([Op::Change { key, .. }], _) => cache.invalidate(shard, key, applied.changes),
+                ([Op::Visit(key)], [(_, outcome)]) if outcome.has_used_visit() => {
+                    grant = Some(refunds.grant(key.clone()));
+                }
+                _ => {}
+            }
+            job.finish(grant);
         }
     }
 }

@@ -7,6 +7,7 @@ mod crashes;
 mod disks;
 mod figures;
 mod identity;
+mod large_answers;
 mod members;
 mod moves;
 mod overload;
@@ -135,6 +136,7 @@ scenarios! {
     "clock-step" [Faketime] clock::step, "step a node's wall clock forwards and back";
     "move" [Peers] moves::there_and_back, "move replicas to a new node and back, killing an end or the coordinator";
     "bad-clients" [] clients::misbehave, "slow clients, endless headers and endless bodies";
+    "large-answers" [Peers] large_answers::visit_the_largest_link, "send 600 visitors at once, through a follower, to the largest link";
     "early-refusals" [] refusals::of_large_bodies, "send bodies of 8 MB that are refused before they are read";
     "no-descriptors" [] clients::use_up_descriptors, "open more connections than a node has descriptors";
     "quorum-loss" [Peers] figures::quorum_loss, "kill two of three nodes, and see what still works";

@@ -117,7 +117,8 @@ impl GroupLog {
             .supervisor()
             .on_disk(move || log.entries(replica, on_disk, most_bytes))
             .await?;
-        if entries.last().is_some_and(|entry| entry.log_id.index + 1 == end) {
+        let has_room = entries.iter().map(weight).sum::<usize>() < most_bytes;
+        if has_room && entries.last().is_some_and(|entry| entry.log_id.index + 1 == end) {
             entries.extend(in_memory);
         }
         Ok(entries)
