@@ -2,9 +2,11 @@
 //!
 //! An error that every replica would get alike is an answer to its caller. One that is local to this
 //! process, such as a failed disk or a panic, is [`Fatal`]: it is given to the [`Supervisor`], and
-//! the process ends with a message that says what to do.
+//! the process ends with a message that says what to do. Running out of [`memory`] would end it
+//! without one, so queues and buffers take their bounds from there.
 
 mod fatal;
+pub mod memory;
 pub mod panics;
 
 use std::collections::BTreeMap;

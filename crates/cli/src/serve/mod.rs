@@ -1,5 +1,6 @@
 //! `linkraft serve`, which only wires a process to a router.
 
+mod cache_size;
 mod greeting;
 mod listen;
 mod settings;
@@ -23,7 +24,6 @@ use tracing_subscriber::EnvFilter;
 use crate::Usage;
 
 pub const DEFAULT_DATA: &str = "linkraft-data";
-const DEFAULT_CACHE_MB: u32 = 512;
 /// Enough for a grown store and a few connections. At a lower limit the store would stop the node.
 const LEAST_FILE_LIMIT: u64 = linkraft_storage::MOST_OPEN_FILES.next_power_of_two() as u64;
 /// A process with a quorum at hand is ready well within this; one without starts serving anyway.
@@ -106,7 +106,7 @@ async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
     let scheme = if tls.is_some() { "https" } else { "http" };
     let listen_url = linkraft_core::domain::parse_base_url(&format!("{scheme}://{address}")).ok();
     let data = args.data.unwrap_or_else(|| DEFAULT_DATA.into());
-    let cache_bytes = (args.cache_mb.unwrap_or(DEFAULT_CACHE_MB) as usize) << 20;
+    let cache_bytes = cache_size::choose(args.cache_mb);
     // Beside a router, a node's shares of the budget come to half of it.
     let (node_budget, router_cache_bytes) = match role {
         Role::All => (cache_bytes, cache_bytes / 2),

@@ -13,6 +13,7 @@ use linkraft_rpc::Credentials;
 use linkraft_storage::EngineKind;
 use serde::Deserialize;
 
+use super::cache_size::LEAST_MB;
 use crate::Usage;
 
 pub const SECRETS_HELP: &str = "\
@@ -111,7 +112,7 @@ pub struct Args {
     /// fjall or sled, for a folder that is new or from 0.1.0 [default: fjall]
     #[arg(long, env = "LINKRAFT_ENGINE")]
     pub engine: Option<EngineKind>,
-    /// The process's whole cache budget, in MiB [default: 512]
+    /// The process's whole cache budget, in MiB [default: a quarter of the memory that it may use, up to 512]
     #[arg(long, value_name = "N", env = "LINKRAFT_CACHE_MB")]
     pub cache_mb: Option<u32>,
     /// Whose X-Forwarded-For is believed
@@ -216,8 +217,8 @@ impl Args {
             (self.shards.is_some_and(|shards| !(1..=limits::SHARDS).contains(&shards)), format!("--shards is 1 to {}", limits::SHARDS)),
             (self.replicas.is_some_and(|replicas| !(1..=limits::REPLICAS).contains(&replicas)), format!("--replicas is 1 to {}", limits::REPLICAS)),
             (self.peers.as_ref().is_some_and(|peers| peers.len() > limits::NODES), format!("--peers lists at most {}", limits::NODES)),
-            (self.cache_mb.is_some_and(|cache| cache < 8), "--cache-mb is 8 or more".into()),
             (self.zone.iter().chain(&self.advertise).any(|text| text.len() > limits::MEMBER_TEXT_BYTES), format!("--zone and --advertise have at most {} bytes", limits::MEMBER_TEXT_BYTES)),
+            (self.cache_mb.is_some_and(|cache| cache < LEAST_MB), format!("--cache-mb is {LEAST_MB} or more")),
             (self.tls_cert.is_some() != self.tls_key.is_some(), "--tls-cert and --tls-key go together".into()),
             (is_router && !has_seeds, "--role router needs --join, with the peer address of a node".into()),
             (!is_router && has_seeds && self.peer_listen.is_none(), "a node of a cluster needs --peer-listen; a process that stores nothing takes --role router".into()),

@@ -9,6 +9,7 @@ use linkraft_cluster::Cluster;
 use linkraft_schema::command::Op;
 use linkraft_schema::directory::ReplicaId;
 use linkraft_schema::outcome::Outcome;
+use linkraft_supervisor::memory;
 use tokio::time::{Instant, sleep};
 
 use crate::control::Node;
@@ -30,7 +31,7 @@ struct Backlog(f64);
 
 impl Backlog {
     fn new(batches: usize, rows: usize, shards: u16) -> Self {
-        let of_rows = rows as f64 * f64::from(shards) / UNFOLDED_CLICK_ROWS as f64;
+        let of_rows = rows as f64 * f64::from(shards) / memory::scaled(UNFOLDED_CLICK_ROWS) as f64;
         Self(of_rows.max(batches as f64 / UNFOLDED_CLICK_BATCHES as f64))
     }
 
@@ -104,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_fold_begins_slowly_and_is_at_full_speed_once_the_room_is_gone() {
-        let by_rows = |eighths| Backlog::new(1, UNFOLDED_CLICK_ROWS / 16 * eighths / 8, 16);
+        let by_rows =
+            |eighths| Backlog::new(1, memory::scaled(UNFOLDED_CLICK_ROWS) / 16 * eighths / 8, 16);
         let by_batches = |eighths| Backlog::new(UNFOLDED_CLICK_BATCHES * eighths / 8, 1, 16);
         for backlog in [by_rows, by_batches] {
             assert!(!backlog(3).is_due() && backlog(4).is_due());

@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use linkraft_core::limits;
-use linkraft_supervisor::Supervisor;
 use linkraft_supervisor::panics::isolated;
+use linkraft_supervisor::{Supervisor, memory};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -36,7 +36,7 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { gate, listener, tls, file_limit, supervisor } = self;
         let spare_files = file_limit - RESERVED_FILES.min(file_limit / 4 * 3);
-        let max_connections = limits::CONNECTIONS.min(spare_files as usize);
+        let max_connections = memory::scaled(limits::CONNECTIONS).min(spare_files as usize);
         let slots = Arc::new(Semaphore::new(max_connections));
         let acceptor = tls.map(|tls| tls.start(&supervisor));
         let mut open: Vec<Weak<Activity>> = Vec::new();

@@ -15,6 +15,7 @@ use linkraft_core::time::Time;
 use linkraft_schema::clicks::{Agent, ClickBatch, DIRECT, OTHER_REFERRERS, Row};
 use linkraft_schema::command::Op;
 use linkraft_schema::directory::Group;
+use linkraft_supervisor::memory;
 use tokio::sync::{Notify, mpsc};
 
 use super::visit::Visit;
@@ -126,8 +127,10 @@ impl Clicks {
             cluster.supervisor().spawn("click_lane", lane);
             batches
         };
-        let (lanes, rows_per_worker) =
-            ((0..shards.count()).map(start_lane).collect(), SUMMED_ROWS / workers.each().len());
+        let (lanes, rows_per_worker) = (
+            (0..shards.count()).map(start_lane).collect(),
+            memory::scaled(SUMMED_ROWS) / workers.each().len(),
+        );
         let (dropped, is_filling, flushing) = Default::default();
         let clicks = Arc::new(Self {
             workers,
@@ -200,7 +203,8 @@ impl Clicks {
             .chunk_by(|a, b| shard_of(a) == shard_of(b))
             .flat_map(|rows| rows.chunks(ClickBatch::ROWS))
         {
-            let fits = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel) < UNSENT_ROWS;
+            let fits = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel)
+                < memory::scaled(UNSENT_ROWS);
             let lane = &self.lanes[usize::from(shard_of(&rows[0]))];
             if !fits || lane.try_send(ClickBatch::new(day, rows.iter().copied())).is_err() {
                 self.unsent_rows.fetch_sub(rows.len(), Ordering::AcqRel);

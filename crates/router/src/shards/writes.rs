@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linkraft_cluster::{Cluster, Session};
+use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
@@ -15,6 +16,7 @@ use linkraft_schema::command::{COMMAND_BYTES, Op};
 use linkraft_schema::directory::Group;
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
+use linkraft_supervisor::memory;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -24,6 +26,8 @@ use super::refunds::{Grant, Refunds};
 
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
+/// However little memory there is, the operations of the largest batch fit.
+const LEAST_QUEUED_BYTES: usize = limits::BATCH_BODY_BYTES / 4 * 5;
 /// A write that has waited this long in its lane is refused rather than sent.
 pub const QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The outcome of an operation for which the answer had no room.
@@ -65,7 +69,7 @@ impl Writes {
         Self {
             cluster: cluster.clone(),
             lanes: (0..cluster.directory().shards.count()).map(start_lane).collect(),
-            queue_bytes: Semaphore::new(QUEUED_BYTES),
+            queue_bytes: Semaphore::new(memory::scaled(QUEUED_BYTES).max(LEAST_QUEUED_BYTES)),
         }
     }
 

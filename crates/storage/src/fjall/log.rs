@@ -15,12 +15,12 @@ use fjall::config::{CompressionPolicy, FilterPolicy};
 use fjall::{
     AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode,
 };
-use linkraft_supervisor::{Fatal, Result};
+use linkraft_supervisor::{Fatal, Result, memory};
 
 use super::errors::{classify, open_checked};
 use super::journals::open_intact;
 
-const MEMTABLE_BYTES: u64 = 16 << 20;
+const MEMTABLE_BYTES: usize = 16 << 20;
 const CACHE_BYTES: u64 = 4 << 20;
 /// How many commits to a full memtable the worker may let pass. Rotating also frees old memtables
 /// and deletes files, so it is left to the worker unless that is busy.
@@ -51,7 +51,7 @@ impl LogDatabase {
         let database = open_checked(path, builder.journal_compression(CompressionType::None))?;
         let options = || {
             KeyspaceCreateOptions::default()
-                .max_memtable_size(MEMTABLE_BYTES)
+                .max_memtable_size(memory::scaled(MEMTABLE_BYTES) as u64)
                 .filter_policy(FilterPolicy::disabled())
                 .data_block_compression_policy(CompressionPolicy::disabled())
         };
@@ -105,7 +105,7 @@ impl LogDatabase {
     }
 
     fn rotate_if_late(&self) -> fjall::Result<()> {
-        if self.entries.tree.active_memtable().size() <= MEMTABLE_BYTES {
+        if self.entries.tree.active_memtable().size() <= memory::scaled(MEMTABLE_BYTES) as u64 {
             self.late_commits.store(0, Ordering::Relaxed);
         } else if self.late_commits.fetch_add(1, Ordering::Relaxed) >= MOST_LATE_COMMITS {
             self.entries.rotate_memtable()?;

@@ -15,6 +15,7 @@ mod processes;
 mod read_errors;
 mod refusals;
 mod slow_fsync;
+mod small_memory;
 mod stage;
 mod wires;
 
@@ -141,5 +142,6 @@ scenarios! {
     "no-descriptors" [] clients::use_up_descriptors, "open more connections than a node has descriptors";
     "quorum-loss" [Peers] figures::quorum_loss, "kill two of three nodes, and see what still works";
     "failover" [Peers, Quiet] figures::failover, "time ten failovers";
+    "small-memory" [Root, Quiet] small_memory::a_million_links, "import and visit a million links in 256 MB";
     "overload" [Quiet] overload::tenfold, "offer ten times the sustainable load";
 }

@@ -10,6 +10,7 @@ use linkraft_core::api::{Batch, NewLink};
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
+use super::small_memory::peak_bytes;
 use crate::Http;
 use crate::faults::model::{HASH, Seen};
 use crate::faults::round::Stage;
@@ -62,12 +63,8 @@ async fn send(batch: Ask, router: Http) -> Tally {
 
 /// The most memory that each process has had so far.
 fn peaks_mib(bed: &Testbed) -> Vec<u64> {
-    let peak = |slot| {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", bed.cluster[slot].pid()?)).ok()?;
-        status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    bed.regulars().into_iter().map(|slot| peak(slot).expect("the process lives") >> 10).collect()
+    let peak = |slot| peak_bytes(&bed.cluster[slot]).expect("the process lives") >> 20;
+    bed.regulars().into_iter().map(peak).collect()
 }
 
 async fn elections(bed: &mut Testbed) -> f64 {

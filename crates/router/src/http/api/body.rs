@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use linkraft_core::api::NewLink;
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_supervisor::memory;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -35,10 +36,11 @@ pub struct BodyLimiter {
 
 impl Default for BodyLimiter {
     fn default() -> Self {
+        let bytes = memory::scaled(limits::BODIES_IN_FLIGHT_BYTES).max(limits::BATCH_BODY_BYTES);
         Self {
-            bytes: Arc::new(Semaphore::new(limits::BODIES_IN_FLIGHT_BYTES)),
-            running_batches: Semaphore::new(LARGE_BATCHES_AT_ONCE),
-            waiting_batches: Semaphore::new(LARGE_BATCHES_WAITING),
+            bytes: Arc::new(Semaphore::new(bytes)),
+            running_batches: Semaphore::new(memory::scaled(LARGE_BATCHES_AT_ONCE)),
+            waiting_batches: Semaphore::new(memory::scaled(LARGE_BATCHES_WAITING)),
         }
     }
 }
