@@ -20,6 +20,8 @@ tests:
       - { series: 'linkraft_log_fsync_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x60 }
       - { series: 'linkraft_clicks_dropped_total{instance="a"}', values: 0x60 }
       - { series: 'linkraft_code_space_used{job="linkraft", domain="default"}', values: 0.79x60 }
+      - { series: 'linkraft_disk_low{instance="a"}', values: 0x5 1 1 0x60 }
+      - { series: 'linkraft_disk_full{instance="a"}', values: 0x60 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: [] }
 
@@ -95,6 +97,33 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: linkraft }
             exp_annotations: { summary: "Elections have gone on for half an hour" }
+
+  - name: one disk fills up, and another takes a short import
+    interval: 1m
+    input_series:
+      - { series: 'linkraft_disk_free_bytes{instance="a"}', values: 3000-10x300 }
+      - { series: 'linkraft_disk_reserve_bytes{instance="a"}', values: 200x300 }
+      - { series: 'linkraft_disk_low{instance="a"}', values: 0x240 1x60 }
+      - { series: 'linkraft_disk_full{instance="a"}', values: 0x280 1x20 }
+      - { series: 'linkraft_disk_free_bytes{instance="b"}', values: 3000-50x20 2000x280 }
+      - { series: 'linkraft_disk_reserve_bytes{instance="b"}', values: 200x300 }
+    alert_rule_test:
+      - alertname: LinkraftDiskFilling
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: "At this rate, the disk of a is full within a day" }
+      - alertname: LinkraftDiskLow
+        eval_time: 250m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: "The disk of a is nearly full" }
+      - { alertname: LinkraftDiskFull, eval_time: 280m, exp_alerts: [] }
+      - alertname: LinkraftDiskFull
+        eval_time: 283m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations: { summary: "The disk of a has only its reserve left" }
 
   - name: a domain fills up
     interval: 1m

@@ -63,6 +63,28 @@ groups:
         annotations:
           summary: "Over 1% of fsyncs on {{ $labels.instance }} take more than 100 ms"
 
+      - alert: LinkraftDiskLow
+        expr: linkraft_disk_low == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is nearly full"
+
+      # The wait outlasts an import or a move, which fills a disk quickly and then ends.
+      - alert: LinkraftDiskFilling
+        expr: predict_linear(linkraft_disk_free_bytes[1h], 24 * 3600) < linkraft_disk_reserve_bytes
+        for: 2h
+        labels: { severity: warning }
+        annotations:
+          summary: "At this rate, the disk of {{ $labels.instance }} is full within a day"
+
+      - alert: LinkraftDiskFull
+        expr: linkraft_disk_full == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The disk of {{ $labels.instance }} has only its reserve left"
+
       - alert: LinkraftClicksDropped
         expr: increase(linkraft_clicks_dropped_total[10m]) > 0
         labels: { severity: warning }

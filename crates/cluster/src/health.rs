@@ -26,7 +26,7 @@ pub struct GroupHealth {
     pub links: u64,
 }
 
-fn has_majority(voters: &[NodeId], present: impl Fn(NodeId) -> bool) -> bool {
+pub(crate) fn has_majority(voters: &[NodeId], present: impl Fn(NodeId) -> bool) -> bool {
     voters.iter().filter(|&&node| present(node)).count() * 2 > voters.len()
 }
 

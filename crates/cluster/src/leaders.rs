@@ -118,6 +118,9 @@ impl Cluster {
             };
             match error {
                 CallError::Refused(Refusal::Busy) => return Err(failed(Cause::Overloaded)),
+                CallError::Refused(Refusal::DiskFull(why)) => {
+                    return Err(Cause::DiskFull.because(why));
+                }
                 CallError::Refused(Refusal::Failed(_)) => return Err(failed(Cause::Unavailable)),
                 _ if Instant::now() >= deadline => return Err(failed(Cause::Unavailable)),
                 _ => forget(known, leader),

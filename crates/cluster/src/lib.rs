@@ -6,6 +6,8 @@
 //! because the reconciler acts on the same plan that tells a router whether the cluster is settled.
 
 mod addresses;
+mod contacts;
+mod full_disks;
 pub mod health;
 mod leaders;
 pub mod placement;
@@ -19,6 +21,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use full_disks::lack_of_room;
 use futures_util::future::{join_all, try_join_all};
 use linkraft_core::api::NodeId;
 use linkraft_core::limits;
@@ -51,6 +54,8 @@ pub struct Cluster {
     runs: recognition::Runs,
     /// Why each node that cannot be reached cannot be.
     unreachable: Mutex<BTreeMap<NodeId, CallError>>,
+    full_disks: full_disks::FullDisks,
+    contacts: contacts::ContactBook,
     /// Indexed by group.
     leaders: Vec<watch::Sender<leaders::Known>>,
     /// Asks for every node to be watched now, not at the next interval.
@@ -75,6 +80,8 @@ impl Cluster {
             routes: RwLock::default(),
             runs: recognition::Runs::default(),
             unreachable: Mutex::default(),
+            full_disks: RwLock::default(),
+            contacts: contacts::ContactBook::default(),
             leaders: directory
                 .groups()
                 .map(|_| watch::Sender::new(leaders::Known::nobody()))

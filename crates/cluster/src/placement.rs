@@ -119,7 +119,11 @@ impl Planner<'_> {
         replacing: Option<NodeId>,
         loads: &BTreeMap<NodeId, usize>,
     ) -> Option<NodeId> {
-        let free = self.usable().filter(|&node| group.at.replica_on(node).is_none());
+        let reports = self.health.reports;
+        let bytes = reports.values().map(|report| report.bytes_of(group.id)).max().unwrap_or(0);
+        // Another copy to the same node may be under way, and not yet show in its free space.
+        let fits = |node: &NodeId| reports[node].has_room_for(bytes * MOVES_AT_ONCE as u64);
+        let free = self.usable().filter(|&node| group.at.replica_on(node).is_none()).filter(fits);
         free.min_by_key(|&node| (self.zone_mates(group, node, replacing), loads.get(&node)))
     }
 
@@ -188,8 +192,10 @@ impl Planner<'_> {
             return Vec::new();
         }
         let led_by = |node| shards().filter(move |group| group.health.leader == Some(node));
+        // A node whose disk is full passes its leads on by itself.
+        let has_room = |node: &NodeId| self.health.reports[node].has_room_for(0);
         let leads: BTreeMap<NodeId, usize> =
-            self.usable().map(|node| (node, led_by(node).count())).collect();
+            self.usable().filter(has_room).map(|node| (node, led_by(node).count())).collect();
         for (&start, &most) in &leads {
             let (mut seen, mut chains) =
                 (BTreeSet::from([start]), VecDeque::from([(start, Vec::new())]));
@@ -223,6 +229,7 @@ mod tests {
 
     use super::*;
     use linkraft_rpc::calls::{NodeReport, ReplicaReport};
+    use linkraft_rpc::disk::DiskReport;
     use linkraft_schema::directory::{Catalog, ClusterId, Member};
 
     /// A cluster in which every step takes effect at once.
@@ -230,6 +237,8 @@ mod tests {
         directory: Directory,
         leaders: Vec<NodeId>,
         down: Vec<NodeId>,
+        /// The free bytes beyond the reserve, of the nodes that have a limit. A replica takes 100.
+        room: BTreeMap<NodeId, u64>,
     }
 
     impl Model {
@@ -254,7 +263,8 @@ mod tests {
                 catalog,
                 restore: None,
             };
-            let mut model = Self { directory, leaders: vec![], down: vec![] };
+            let mut model =
+                Self { directory, leaders: vec![], down: vec![], room: BTreeMap::new() };
             zones.iter().for_each(|zone| model.join(zone));
             found(&mut model.directory);
             model.leaders =
@@ -292,17 +302,21 @@ mod tests {
                             id: at.replica_on(node)?,
                             term: 1,
                             applied: 1,
-                            links: 0,
+                            links: 1,
                             in_step: leads.then_some(in_step),
                         },
                     ))
                 });
+                let replicas: BTreeMap<_, _> = replicas.collect();
+                let disk = |&free_bytes| DiskReport { free_bytes, ..DiskReport::default() };
                 NodeReport {
                     release: String::new(),
                     engine: String::new(),
                     disk_bytes: 0,
+                    store_bytes: 100 * replicas.len() as u64,
+                    disk: self.room.get(&node).map(disk),
                     stopping: false,
-                    replicas: replicas.collect(),
+                    replicas,
                 }
             };
             self.directory
@@ -393,6 +407,16 @@ mod tests {
             assert_eq!(model.directory.members.keys().collect::<Vec<_>>(), [&2, &3, &5]);
             model.assert_even();
         }
+    }
+
+    #[test]
+    fn a_node_gets_no_replica_that_does_not_fit() {
+        let mut model = Model::new(8, &["", "", ""]);
+        model.join("");
+        model.room.insert(4, 150);
+        assert_eq!(model.settle(), 0);
+        model.room.insert(4, 250);
+        assert_eq!(model.settle(), 6);
     }
 
     #[test]

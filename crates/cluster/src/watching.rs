@@ -92,6 +92,7 @@ impl Cluster {
                 }
                 Err(error) => {
                     self.note_leads(node, &[]);
+                    self.note_disk(node, None);
                     let is_news =
                         warned.as_ref().is_none_or(|warned| is_lasting(&error) && *warned != error);
                     if is_news && (is_lasting(&error) || started.elapsed() > START_GRACE) {
@@ -108,6 +109,7 @@ impl Cluster {
             tokio::time::timeout_at(asked_at + INTERVAL, hurry).await.ok();
         }
         self.note_leads(node, &[]);
+        self.note_disk(node, None);
     }
 
     /// Watches a node, and believes the answer only from a run that this process has accepted.
@@ -126,7 +128,11 @@ impl Cluster {
         if let Some(directory) = watched.directory {
             self.learn(directory);
         }
+        self.note_disk(node, watched.full_disk);
         for lead in &watched.leads {
+            if let Some(shard) = lead.group.shard() {
+                self.contacts.note(shard, lead.changes, as_of);
+            }
             if lead.group == Group::META {
                 self.confirm(as_of);
             } else if let Some((sink, shard)) = self.router.get().zip(lead.group.shard()) {

@@ -58,6 +58,7 @@ causes! {
     Overloaded = 503, "overloaded", "The server is too busy; nothing was applied";
     Unavailable = 503, "unavailable", "The store cannot answer; nothing was applied";
     Restoring = 503, "restoring", "A restore is under way; nothing was applied";
+    DiskFull = 503, "disk_full", "A disk is full; nothing was applied";
     OutcomeUnknown = 504, "outcome_unknown", "The write may or may not have been applied";
 }
 

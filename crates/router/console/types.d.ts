@@ -77,6 +77,10 @@ export interface Member {
   supports_version: number;
   engine?: string;
   disk_bytes?: number;
+  disk_free_bytes?: number;
+  disk_reserve_bytes?: number;
+  disk_low: boolean;
+  disk_full: boolean;
 }
 
 export interface Group {

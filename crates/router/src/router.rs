@@ -18,7 +18,7 @@ use crate::http::{Dispatcher, Readiness, StartupGate};
 use crate::metrics::{Metrics, Readings};
 use crate::redirect::{Clicks, Redirector};
 use crate::service::Service;
-use crate::shards::Shards;
+use crate::shards::{Reach, Shards};
 
 pub struct Config {
     /// The memory for cached links.
@@ -61,7 +61,11 @@ impl Router {
         let watch_usage = codes::watch_usage(cluster.clone(), metrics.clone());
         cluster.supervisor().spawn("code_space_usage", watch_usage);
 
-        let readiness = Arc::new(Readiness::new(directory.clone()));
+        let reach = Arc::new(Reach::new(directory.clone(), shards.clone()));
+        if serves_links {
+            cluster.supervisor().spawn("probe_replicas", reach.clone().probe_until_quorum());
+        }
+        let readiness = Arc::new(Readiness::new(directory.clone(), reach));
         let redirector = Redirector::new(
             cluster.clone(),
             directory.clone(),

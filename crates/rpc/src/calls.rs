@@ -26,6 +26,8 @@ use linkraft_schema::outcome::Stored;
 use linkraft_schema::runs::{Progress, RunHistory};
 use linkraft_schema::state::Counters;
 
+use crate::disk::DiskReport;
+
 /// How old the quorum acknowledgement behind a [`Lead`] can be when the [`Watch`] arrives. It is
 /// longer than the heartbeat interval, so watching costs no round of its own.
 pub const PROOF_AGE: Duration = Duration::from_millis(200);
@@ -102,6 +104,9 @@ pub enum Refusal {
     /// One of the two nodes has restarted since they last compared runs with [`Recognize`].
     #[error("it has not recognized this run of this node")]
     Unrecognized,
+    /// The words say whose disks, and how full they are.
+    #[error("{0}")]
+    DiskFull(String),
 }
 
 impl Refusal {
@@ -178,9 +183,11 @@ pub struct Watched {
     pub leads: Vec<Lead>,
     /// The node's copy, if it is newer than the caller's.
     pub directory: Option<Arc<Directory>>,
+    /// Left out while the disk has room.
+    pub full_disk: Option<DiskReport>,
 }
 
-layout!(Watched { progress, leads } optional { 0: directory });
+layout!(Watched { progress, leads } optional { 0: directory, 1: full_disk });
 
 /// A group whose quorum acknowledged this node as leader within [`PROOF_AGE`].
 #[derive(Clone, Debug)]
@@ -325,13 +332,32 @@ pub struct Report;
 pub struct NodeReport {
     pub release: String,
     pub engine: String,
+    /// The size of the data folder.
     pub disk_bytes: u64,
+    /// The part of that which the replicas' tables take.
+    pub store_bytes: u64,
+    /// `None` on a file system that does not tell its size.
+    pub disk: Option<DiskReport>,
     /// It is shutting down, and should be given nothing to lead.
     pub stopping: bool,
     pub replicas: BTreeMap<Group, ReplicaReport>,
 }
 
-layout!(NodeReport { release, engine, disk_bytes, replicas } optional { 0: stopping });
+layout!(NodeReport { release, engine, disk_bytes, replicas } optional { 0: stopping, 1: store_bytes, 2: disk });
+
+impl NodeReport {
+    /// About how much space a group takes on this node, going by its share of the links.
+    pub fn bytes_of(&self, group: Group) -> u64 {
+        let all: u64 = self.replicas.values().map(|replica| replica.links).sum();
+        let links = self.replicas.get(&group).map_or(0, |replica| replica.links);
+        (self.store_bytes as f64 * links as f64 / all.max(1) as f64) as u64
+    }
+
+    /// Whether this much can be added to the node without touching its disk's reserve.
+    pub fn has_room_for(&self, bytes: u64) -> bool {
+        self.disk.as_ref().is_none_or(|disk| disk.has_room_for(bytes))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct ReplicaReport {

@@ -7,6 +7,7 @@
 pub mod calls;
 mod channel;
 mod credentials;
+pub mod disk;
 mod handshake;
 mod peer;
 mod server;

@@ -19,6 +19,7 @@ pub mod backup;
 pub mod clicks;
 pub mod codec;
 pub mod command;
+pub mod contacts;
 pub mod directory;
 mod domain;
 pub mod fingerprint;

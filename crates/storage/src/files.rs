@@ -98,8 +98,16 @@ pub fn copy_bytes(path: &Path) -> io::Result<u64> {
     total(path, |file| file.len().next_multiple_of(file.blksize().max(1)))
 }
 
-/// What this user may still write to the file system that holds `path`.
-pub fn free_bytes(path: &Path) -> io::Result<u64> {
-    let space = rustix::fs::statvfs(path)?;
-    Ok(space.f_bavail.saturating_mul(space.f_frsize))
+/// The size of a file system, and what this user may still write to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub capacity_bytes: u64,
+    pub free_bytes: u64,
+}
+
+/// Of the file system that holds `path`.
+pub fn space(path: &Path) -> io::Result<Space> {
+    let stats = rustix::fs::statvfs(path)?;
+    let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize);
+    Ok(Space { capacity_bytes: bytes(stats.f_blocks), free_bytes: bytes(stats.f_bavail) })
 }

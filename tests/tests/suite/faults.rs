@@ -25,7 +25,7 @@ async fn kills_and_pauses_break_no_promise() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn known_links_redirect_without_a_quorum() {
-    survives(Engine::Fjall, &["quorum-loss"]).await;
+    survives(Engine::Fjall, &["quorum-loss", "lone-reboot", "lone-reboot-edit"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

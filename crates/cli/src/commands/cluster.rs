@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use indicatif::HumanBytes;
-use linkraft_client::{ClusterStatus, GroupStatus, GroupVerification, NodeId, NodeStatus};
+use linkraft_client::{
+    ClusterStatus, GroupStatus, GroupVerification, NodeId, NodeStatus, ShardStatus,
+};
 use serde_json::json;
 
 use crate::connect;
@@ -66,11 +68,18 @@ fn groups(status: &ClusterStatus) -> impl Iterator<Item = &GroupStatus> {
 }
 
 fn describe(status: &ClusterStatus) -> String {
-    let down = status.nodes.iter().filter(|node| !node.up).count() as u64;
+    let nodes = |holds: fn(&NodeStatus) -> bool| {
+        status.nodes.iter().filter(|one| holds(one)).count() as u64
+    };
+    // A shard's links are known only while one of its replicas is up.
+    let links_of = |shard: &ShardStatus| (!shard.group.lag.is_empty()).then_some(shard.links);
+    let is_count_whole = status.shards.iter().all(|shard| links_of(shard).is_some());
     let count =
         |holds: fn(&GroupStatus) -> bool| groups(status).filter(|one| holds(one)).count() as u64;
     let troubles = [
-        (down, "node", "down"),
+        (nodes(|node| !node.up), "node", "down"),
+        (nodes(|node| node.disk_full), "disk", "full"),
+        (nodes(|node| node.disk_low && !node.disk_full), "disk", "nearly full"),
         (count(|group| group.leader.is_none()), "group", "without a leader"),
         (count(|group| !group.joining.is_empty() || !group.leaving.is_empty()), "group", "moving"),
     ];
@@ -78,12 +87,13 @@ fn describe(status: &ClusterStatus) -> String {
     let troubles =
         listed(troubles.map(|(count, noun, state)| format!("{} {state}", counted(count, noun))));
     let headline = format!(
-        "Cluster {} is {}{}: {}, {}, {}.{}",
+        "Cluster {} is {}{}: {}, {}, {}{}.{}",
         output::safe(&status.id),
         if status.settled { "settled" } else { "not settled" },
         troubles.map(|troubles| format!(" ({troubles})")).unwrap_or_default(),
         counted(status.nodes.len() as u64, "node"),
         counted(status.shards.len() as u64, "shard"),
+        if is_count_whole { "" } else { "at least " },
         counted(status.shards.iter().map(|shard| shard.links).sum(), "link"),
         if status.restoring { "\nA restore has begun and not finished." } else { "" },
     );
@@ -95,6 +105,7 @@ fn describe(status: &ClusterStatus) -> String {
         "REPLICAS",
         "LEADS",
         "DISK",
+        "FREE",
         "ENGINE",
         "VERSION",
         "SAFE TO STOP",
@@ -103,7 +114,7 @@ fn describe(status: &ClusterStatus) -> String {
     let shards = status
         .shards
         .iter()
-        .map(|shard| group_row(shard.id.to_string(), &shard.group, Some(shard.links)));
+        .map(|shard| group_row(shard.id.to_string(), &shard.group, links_of(shard)));
     let shards = shards.chain([group_row("meta".into(), &status.meta, None)]);
     let shards = output::table(&["SHARD", "LEADER", "REPLICAS", "LAG", "LINKS"], shards);
     let safe =
@@ -137,8 +148,13 @@ fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-fn node_row(node: &NodeStatus) -> [String; 10] {
+fn node_row(node: &NodeStatus) -> [String; 11] {
     let state = if node.up { "up" } else { "DOWN" };
+    let warning = match (node.disk_full, node.disk_low) {
+        (true, _) => " (FULL)",
+        (_, true) => " (low)",
+        _ => "",
+    };
     [
         node.id.to_string(),
         or_dash(node.peer.as_ref()),
@@ -147,6 +163,7 @@ fn node_row(node: &NodeStatus) -> [String; 10] {
         node.replicas.to_string(),
         node.leaders.to_string(),
         or_dash(node.disk_bytes.map(HumanBytes)),
+        or_dash(node.disk_free_bytes.map(|free| format!("{}{warning}", HumanBytes(free)))),
         or_dash(node.engine.as_ref()),
         or_dash(node.version.as_ref()),
         or_dash(node.up.then(|| yes_or_no(node.safe_to_stop))),
@@ -245,6 +262,20 @@ mod tests {
         assert_eq!(described([2, 2, 2]), "Cluster version 2.");
         assert!(described([2, 3, 2]).ends_with("before it can be 3: 1, 3."));
         assert!(described([3, 3, 3]).ends_with("once every router supports that."));
+    }
+
+    #[test]
+    fn a_full_disk_and_links_that_cannot_be_counted_are_shown() {
+        let shard = |id, links, lag| json!({"id": id, "links": links, "lag": lag, "replicas": [], "joining": [], "leaving": []});
+        let node = json!({"id": 1, "up": true, "leaving": false, "safe_to_stop": false, "replicas": 1,
+            "leaders": 0, "disk_free_bytes": 1 << 20, "disk_low": true, "disk_full": true});
+        let status = json!({"id": "c", "settled": false, "restoring": false, "replicas": 1,
+            "nodes": [node], "shards": [shard(0, 7, json!({"1": 0})), shard(1, 0, json!({}))],
+            "meta": shard(0, 0, json!({}))});
+        let text = describe(&serde_json::from_value(status).unwrap());
+        for words in ["(1 disk full, ", "at least 7 links", "1.00 MiB (FULL)"] {
+            assert!(text.contains(words), "{words:?} is not in {text}");
+        }
     }
 
     #[test]

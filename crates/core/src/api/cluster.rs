@@ -63,6 +63,19 @@ pub struct NodeStatus {
     pub engine: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_bytes: Option<u64>,
+    /// The free space on the disk that holds its data folder, while it is up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_free_bytes: Option<u64>,
+    /// How much of the free space is kept for checkpoints, compactions and the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_reserve_bytes: Option<u64>,
+    /// Its free space is near the reserve, or within it.
+    #[serde(default)]
+    pub disk_low: bool,
+    /// Only the reserve is left. A shard refuses new data with `disk_full` unless most of its
+    /// replicas have room.
+    #[serde(default)]
+    pub disk_full: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +84,8 @@ pub struct ShardStatus {
     pub id: u16,
     #[serde(flatten)]
     pub group: GroupStatus,
-    /// Links and tombstones.
+    /// Links and tombstones, on the replica that has applied the most. While no replica is up, `lag`
+    /// is empty and this is 0, since the number is not known.
     pub links: u64,
 }
 

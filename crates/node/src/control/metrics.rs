@@ -3,8 +3,8 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use linkraft_rpc::disk::DiskLevel;
 use linkraft_supervisor::Supervisor;
 use openraft::LogIdOptionExt;
 use prometheus_client::collector::Collector;
@@ -90,11 +90,22 @@ impl Collector for NodeCollector {
             "Links and tombstones in the shards on this node.",
             &ConstGauge::new(links as i64),
         )?;
-        put(
-            "disk_bytes",
-            "Size of the data folder.",
-            &ConstGauge::new(node.disk_bytes.load(Ordering::Relaxed) as i64),
-        )?;
+        let usage = node.disk.usage();
+        let of_disk = usage.disk.into_iter().flat_map(|disk| {
+            let reached = |level| u64::from(disk.level >= level);
+            [
+                ("disk_capacity_bytes", "Size of the data folder's disk.", disk.capacity_bytes),
+                ("disk_free_bytes", "Free space on the data folder's disk.", disk.free_bytes),
+                ("disk_reserve_bytes", "Free space that new data may not use.", disk.reserve_bytes),
+                ("disk_low", "1 while free space is near the reserve.", reached(DiskLevel::Low)),
+                ("disk_full", "1 while only the reserve is left.", reached(DiskLevel::Full)),
+            ]
+        });
+        for (name, help, value) in
+            of_disk.chain([("disk_bytes", "Size of the data folder.", usage.folder_bytes)])
+        {
+            put(name, help, &ConstGauge::new(value as i64))?;
+        }
 
         let help = "Log entries that this replica has still to apply or, on a leader, that its slowest follower lacks.";
         let mut lags =

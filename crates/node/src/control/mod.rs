@@ -1,6 +1,7 @@
 //! The node: its set of replicas, and what it answers to calls.
 
 mod directory_leases;
+mod disk;
 mod exports;
 mod metrics;
 mod node;

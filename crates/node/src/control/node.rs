@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -15,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::Metrics;
 use super::directory_leases::DirectoryLeases;
+use super::disk::Disk;
 use super::exports::Exports;
 use super::watchers::Watchers;
 use crate::folder::Folder;
@@ -39,7 +40,7 @@ pub struct Node {
     pub leases: DirectoryLeases,
     pub watchers: Watchers,
     pub exports: Exports,
-    pub disk_bytes: AtomicU64,
+    pub disk: Disk,
     pub is_stopping: AtomicBool,
     log: Log,
     /// For the newest log entries of all groups together.
@@ -75,7 +76,7 @@ impl Node {
             leases: DirectoryLeases::default(),
             watchers: Watchers::new(),
             exports: Exports::default(),
-            disk_bytes: AtomicU64::new(0),
+            disk: Disk::new(cache_bytes),
             is_stopping: AtomicBool::new(false),
             log,
             tail_bytes: cache_bytes / 32,
@@ -158,13 +159,13 @@ impl Node {
             .await?;
         let network = Network { cluster: self.cluster.clone(), group, state: state.clone() };
         let machine = StateMachine { state: state.clone(), supervisor: self.supervisor().clone() };
-        let raft = Raft::new(id, Arc::new(raft::config(group)), network, log, machine)
+        let raft = Raft::new(id, Arc::new(raft::config(group)), network, log.clone(), machine)
             .await
             // A failure of the log or the store has been reported as such before this.
             .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
         self.replicas.write().insert(
             group,
-            Arc::new(Replica::new(id, group, raft, state, self.supervisor().clone())),
+            Arc::new(Replica::new(id, group, raft, log, state, self.supervisor().clone())),
         );
         Ok(())
     }

@@ -10,8 +10,9 @@ use linkraft_rpc::calls::{
     Digest, Found, Lead, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, RaftReply,
     ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
 };
+use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::codec;
-use linkraft_schema::command::{Command, LARGEST_COMMAND_BYTES};
+use linkraft_schema::command::{Command, LARGEST_COMMAND_BYTES, Op};
 use linkraft_schema::directory::Group;
 use linkraft_schema::runs::Progress;
 use openraft::LogIdOptionExt;
@@ -31,7 +32,7 @@ const MARK_POLL: Duration = Duration::from_millis(10);
 
 /// An entry that some replica cannot decode would stop that replica, at every start. One that is
 /// too large to send would stop its whole group.
-fn check_command(command: &[u8]) -> Result<(), Refusal> {
+fn check_command(command: &[u8]) -> Result<Vec<Op>, Refusal> {
     if command.len() > LARGEST_COMMAND_BYTES {
         return Err(Refusal::failed(format!("a command of {} bytes is too large", command.len())));
     }
@@ -39,7 +40,7 @@ fn check_command(command: &[u8]) -> Result<(), Refusal> {
     if ops.iter().any(|op| op.needs() > header.cluster_version) {
         return Err(Refusal::failed("the command has an operation beyond its cluster version"));
     }
-    Ok(())
+    Ok(ops)
 }
 
 /// Leaves out the lists of changed links that do not fit in an answer. The caller then forgets all
@@ -62,7 +63,7 @@ impl Node {
             }
             Request::Raft(call) => Reply::Raft(self.deliver_raft_message(call).await?),
             Request::Propose(Propose { group, command }) => {
-                check_command(&command)?;
+                self.check_room_to_lead(group, &check_command(&command)?, command.len())?;
                 Reply::Propose(self.replica(group)?.propose(command).await?)
             }
             Request::Watch(watch) => Reply::Watch(self.watched(watch).await),
@@ -121,6 +122,7 @@ impl Node {
             ));
             return Err(Refusal::NotHere);
         }
+        self.check_room_to_follow(call.group, &message).await?;
         let answer = replica.receive(message).await?;
         Ok(RaftReply { progress: self.progress(), answer })
     }
@@ -157,6 +159,7 @@ impl Node {
             leads,
             directory: Some(self.cluster.directory())
                 .filter(|copy| copy.revision > watch.directory_revision),
+            full_disk: self.disk.usage().disk.filter(|disk| disk.level >= DiskLevel::Full),
         }
     }
 
@@ -240,10 +243,13 @@ impl Node {
     }
 
     pub fn report(&self) -> NodeReport {
+        let usage = self.disk.usage();
         NodeReport {
             release: env!("CARGO_PKG_VERSION").into(),
             engine: self.engine.to_string(),
-            disk_bytes: self.disk_bytes.load(Ordering::Relaxed),
+            disk_bytes: usage.folder_bytes,
+            store_bytes: usage.store_bytes,
+            disk: usage.disk,
             stopping: self.is_stopping.load(Ordering::Relaxed),
             replicas: self
                 .replicas()

@@ -1,6 +1,7 @@
 //! A process's data folder: its lock, its identity, and its copy of the directory.
 
 mod admin_key;
+mod contacts;
 mod history;
 mod identity;
 mod upgrade;

@@ -52,7 +52,8 @@ impl Folder {
     /// Fails unless there is room for the copies and for `more_bytes`.
     pub fn check_room(&self, purpose: &str, more_bytes: u64) -> Result<()> {
         let copies = files::copy_bytes(&self.log_path())? + files::copy_bytes(&self.state_path())?;
-        let (needed, free) = (copies + more_bytes + SPARE_BYTES, files::free_bytes(&self.path)?);
+        let (needed, free) =
+            (copies + more_bytes + SPARE_BYTES, files::space(&self.path)?.free_bytes);
         if free < needed {
             return Err(Fatal::disk(format!(
                 "{purpose} needs {} MiB of free space, and there are {} MiB",

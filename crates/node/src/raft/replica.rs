@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::snapshot::Incoming;
-use super::{Message, Raft};
+use super::{GroupLog, Message, Raft};
 use crate::raft_types::{Payload, Types};
 use crate::state_machine::Machine;
 use crate::state_machine::State;
@@ -42,6 +42,7 @@ pub struct Replica {
     pub id: ReplicaId,
     pub group: Group,
     pub raft: Raft,
+    pub log: GroupLog,
     pub state: Arc<State>,
     pub incoming: Incoming,
     /// How many entries each of the last checkpoints holds, oldest first.
@@ -59,6 +60,7 @@ impl Replica {
         id: ReplicaId,
         group: Group,
         raft: Raft,
+        log: GroupLog,
         state: Arc<State>,
         supervisor: Supervisor,
     ) -> Self {
@@ -66,6 +68,7 @@ impl Replica {
             id,
             group,
             raft,
+            log,
             state,
             incoming: Incoming::default(),
             checkpoints: Mutex::default(),

@@ -39,6 +39,12 @@ pub struct Part {
     pairs: Bytes,
 }
 
+impl Part {
+    pub fn is_first(&self) -> bool {
+        self.number == 0
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ending {
     transfer: u64,

@@ -91,6 +91,11 @@ impl Process {
             }
             None => view_of(founding::find_or_found(&config, &folder, identity.incarnation).await?),
         };
+        let contacts = {
+            let folder = folder.clone();
+            supervisor.on_disk(move || folder.contacts())
+        };
+        cluster.inherit_contacts(contacts.await.map_err(explain)?);
         cluster.start_watching(config.seeds());
         supervisor
             .spawn("stop_if_retired", persist::stop_if_retired(cluster.clone(), folder.clone()));
@@ -117,6 +122,7 @@ impl Process {
                     Node::open(id, cluster.clone(), folder.clone(), engine, config.cache_bytes)
                         .await?;
                 node.begin_run(address.clone(), &config.seeds()).await;
+                node.measure_disk().await?;
                 tasks::start_checkpoints(&node);
                 node.host_stored(&directory).await.map(|()| node)
             };
@@ -133,6 +139,10 @@ impl Process {
             is_removed,
             is_announced,
         };
+        supervisor.spawn(
+            "save_contacts",
+            persist::keep_contacts(cluster.clone(), folder.clone(), node.clone()),
+        );
         supervisor.spawn(
             "save_directory",
             persist::keep_directory(

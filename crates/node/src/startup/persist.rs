@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_schema::runs::Sightings;
 use linkraft_supervisor::{Fatal, Result};
@@ -13,6 +14,8 @@ use crate::folder::Folder;
 
 /// A process that is killed forgets what it has seen of its peers within this time.
 const SIGHTINGS_INTERVAL: Duration = Duration::from_secs(2);
+/// A process that is killed takes its last contacts to be this much older than they were.
+const CONTACTS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Saves each new directory, and then lets the node act on it.
 pub async fn keep_directory(
@@ -60,6 +63,29 @@ pub async fn keep_sightings(cluster: Arc<Cluster>, folder: Arc<Folder>) -> Resul
     loop {
         save_sightings(&cluster, &folder, &mut saved).await?;
         tokio::time::sleep(SIGHTINGS_INTERVAL).await;
+    }
+}
+
+/// Saves the last contacts with the shards' leaders, and has the node's log note what is committed.
+/// A restarted replica applies only that much, and may be served from only if it is as new as the contact.
+pub async fn keep_contacts(
+    cluster: Arc<Cluster>,
+    folder: Arc<Folder>,
+    node: Option<Arc<Node>>,
+) -> Result<()> {
+    let mut saved = None;
+    loop {
+        let contacts = cluster.contacts();
+        let replicas = node.as_ref().map(|node| node.replicas()).unwrap_or_default();
+        try_join_all(replicas.iter().map(|replica| replica.log.sync_commit_index())).await?;
+        if saved.as_ref() != Some(&contacts) {
+            let sync = saved.is_none_or(|saved| !contacts.differs_only_in_time(&saved));
+            let (folder, copy) = (folder.clone(), contacts.clone());
+            cluster.supervisor().on_disk(move || folder.save_contacts(&copy, sync)).await?;
+            cluster.contacts_saved(contacts.clone());
+            saved = Some(contacts);
+        }
+        tokio::time::timeout(CONTACTS_INTERVAL, cluster.contacts_awaited()).await.ok();
     }
 }
 

@@ -2,9 +2,10 @@
 
 mod checkpoints;
 mod cluster_version;
-mod folder_watch;
+mod disk_watch;
 mod leader_tasks;
 mod reconciler;
+mod recovered_key;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +32,8 @@ pub fn start(node: &Arc<Node>) {
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
     supervisor.spawn("cluster_version", node.clone().raise_cluster_version());
     supervisor.spawn("sweep", node.clone().keep_sweeping());
-    supervisor.spawn("disk_usage", node.clone().keep_measuring_disk());
+    supervisor.spawn("disk_usage", node.clone().keep_measuring_folder());
+    supervisor.spawn("free_space", node.clone().watch_free_space());
     supervisor.spawn("recovered_key", node.clone().watch_for_recovered_key());
 }
 

@@ -23,6 +23,7 @@ const named = (name, group) => [name, group];
 /** @param {Cluster} cluster */
 function health(cluster) {
   if ([...groupsOf(cluster).values()].some(({ leader }) => leader === null)) return badge("No leader for some shards", "bad");
+  if (cluster.nodes.some(({ disk_full }) => disk_full)) return badge("A disk is full", "bad");
   if (cluster.restoring) return badge("Restoring", "warn");
   if (cluster.nodes.some(({ up }) => !up)) return badge("Degraded", "warn");
   return cluster.settled ? badge("Settled", "good") : badge("Settling", "warn");
@@ -35,6 +36,8 @@ const nodeHead = (node, all) => h("th", { scope: "col" },
   h("small", { class: "clip" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
   node.up
     ? [h("small", {}, h("span", {}, `Leads ${node.leaders} of ${node.replicas}`), h("span", {}, bytes(node.disk_bytes ?? 0))),
+      node.disk_free_bytes !== undefined && h("small", node.disk_low ? { class: "error" } : {},
+        `${bytes(node.disk_free_bytes)} free${node.disk_full ? ", disk full" : node.disk_low ? ", disk nearly full" : ""}`),
       h("small", {}, node.safe_to_stop ? "Safe to stop" : "Must stay up")]
     : h("small", {}, "No answer"),
   all.some((other) => other.supports_version > node.supports_version) && h("small", {}, "Not upgraded yet"));
@@ -67,10 +70,11 @@ function grid(cluster, before) {
 
 /** What has happened between two answers, in words. @param {Cluster} before @param {Cluster} after */
 function* happenings(before, after) {
-  for (const { id, up } of after.nodes) {
+  for (const { id, up, disk_full } of after.nodes) {
     const was = before.nodes.find((node) => node.id === id);
     if (!was) yield `Node ${id} joined`;
     else if (was.up !== up) yield `Node ${id} ${up ? "is back" : "went down"}`;
+    else if (was.disk_full !== disk_full) yield `The disk of node ${id} ${disk_full ? "is full" : "has room again"}`;
   }
   for (const { id } of before.nodes) if (!after.nodes.some((node) => node.id === id)) yield `Node ${id} left`;
   const earlier = groupsOf(before);
@@ -98,7 +102,7 @@ export async function clusterView({ signal }) {
     fill(totals, facts({
       "Nodes up": `${nodes.filter(({ up }) => up).length} of ${nodes.length}`,
       "Shards led": `${shards.filter(({ leader }) => leader !== null).length} of ${shards.length}`,
-      Links: count(shards.reduce((sum, { links }) => sum + links, 0)),
+      Links: (shards.every(({ lag }) => Object.keys(lag).length > 0) ? "" : "At least ") + count(shards.reduce((sum, { links }) => sum + links, 0)),
     }, "tiles"));
     fill(table, grid(cluster, shown));
     for (const text of happenings(shown, cluster)) {

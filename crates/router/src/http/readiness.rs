@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::directory::DirectoryCopy;
+use crate::shards::Reach;
 
 pub struct Readiness {
     directory: Arc<DirectoryCopy>,
+    reach: Arc<Reach>,
     is_stopping: AtomicBool,
 }
 
 impl Readiness {
-    pub fn new(directory: Arc<DirectoryCopy>) -> Self {
-        Self { directory, is_stopping: AtomicBool::new(false) }
+    pub fn new(directory: Arc<DirectoryCopy>, reach: Arc<Reach>) -> Self {
+        Self { directory, reach, is_stopping: AtomicBool::new(false) }
     }
 
     pub fn begin_stopping(&self) {
@@ -25,11 +27,8 @@ impl Readiness {
             Err("stopping")
         } else if self.directory.load().directory.is_restoring() {
             Err("a restore is under way")
-        } else if !self.directory.was_ever_confirmed() {
-            // A router that loses the quorum later still redirects, so it stays ready then.
-            Err("waiting for a quorum")
         } else {
-            Ok(())
+            self.reach.check()
         }
     }
 }

@@ -225,7 +225,7 @@ impl Clicks {
         };
         if tokio::time::timeout(FINISH_TIMEOUT, sent).await.is_err() {
             tracing::warn!(
-                "stopping with clicks that could not be stored, because their shards have no leader"
+                "stopping with clicks that could not be stored, because their shards have no leader or no room"
             );
         }
     }

@@ -13,7 +13,7 @@ use linkraft_core::problem::Problem;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
 use linkraft_schema::directory::Group;
-use linkraft_schema::link::Liveness;
+use linkraft_schema::link::{Liveness, Record};
 use tokio::time::Instant;
 
 use crate::directory::DomainIndex;
@@ -69,8 +69,19 @@ impl Resolver {
             Some(read) => read?,
             None => asked.await?,
         };
-        let target = read.link.map(|(record, _)| Target::from(&record));
-        Ok(target.inspect(|target| _ = self.shards.cache.fill(shard, key, target, read.changes)))
+        let Some((record, _)) = read.link else { return Ok(None) };
+        self.remember(shard, &record, read.changes).await?;
+        let target = Target::from(&record);
+        self.shards.cache.fill(shard, key, &target, read.changes);
+        Ok(Some(target))
+    }
+
+    /// Keeps a later run of this process from serving an older version of a link than `record`.
+    async fn remember(&self, shard: ShardId, record: &Record, changes: u64) -> Result<(), Problem> {
+        if record.version == 1 {
+            return Ok(());
+        }
+        Box::pin(self.cluster.remember_changes(shard, changes)).await
     }
 
     /// The link as the cache or a replica has it. A link that has not started is not returned,
@@ -91,7 +102,9 @@ impl Resolver {
                     .read(shard, Source::Replica, key.clone(), false)
                     .await
                     .ok()?;
-                Some(Target::from(&read.link?.0))
+                let (record, _) = read.link?;
+                self.remember(shard, &record, read.changes).await.ok()?;
+                Some(Target::from(&record))
                     .filter(|target| self.shards.cache.fill(shard, key, target, read.changes))
             }
             cached => cached,

@@ -8,6 +8,7 @@ use linkraft_cluster::placement;
 use linkraft_core::api::{ClusterStatus, GroupStatus, NodeId, NodeStatus, ShardStatus};
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{Group, ReplicaId, node_of};
 use linkraft_schema::fingerprint::Form;
@@ -48,6 +49,7 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
     let shards: Vec<ShardStatus> = (0..directory.shards.count()).map(describe_shard).collect();
     let nodes = directory.members.iter().map(|(&id, member)| {
         let report = health.reports.get(&id);
+        let disk = report.and_then(|report| report.disk.as_ref());
         let count = |has: &dyn Fn(&GroupStatus) -> bool| {
             shards.iter().filter(|shard| has(&shard.group)).count() as u32
         };
@@ -64,6 +66,10 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
             version: report.map(|report| report.release.clone()),
             engine: report.map(|report| report.engine.clone()),
             disk_bytes: report.map(|report| report.disk_bytes),
+            disk_free_bytes: disk.map(|disk| disk.free_bytes),
+            disk_reserve_bytes: disk.map(|disk| disk.reserve_bytes),
+            disk_low: disk.is_some_and(|disk| disk.level >= DiskLevel::Low),
+            disk_full: disk.is_some_and(|disk| disk.level >= DiskLevel::Full),
         }
     });
     let nodes: Vec<NodeStatus> = nodes.collect();

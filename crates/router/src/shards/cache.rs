@@ -12,11 +12,13 @@ use std::time::Duration;
 use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
+use linkraft_schema::contacts::Contact;
 use linkraft_schema::link::{Liveness, Record, Rules};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::time::Instant;
 
+use super::inherited::Inherited;
 use crate::clock::AtomicInstant;
 
 /// What an entry takes besides its URL: key, slot, index and allocation overhead.
@@ -73,10 +75,22 @@ impl Weighter<LinkKey, Entry> for BySize {
 struct Shard {
     /// The last time at which the router is sure to have known of all the shard's changes.
     confirmed_at: AtomicInstant,
+    /// It stands in for `confirmed_at` until that is set.
+    inherited: Option<Inherited>,
     /// Entries of another generation count as dropped.
     generation: AtomicU32,
     /// This lock is held while entries are dropped or filled.
     counts: Mutex<Counts>,
+}
+
+impl Shard {
+    fn inherited(&self) -> Option<&Inherited> {
+        self.inherited.as_ref().filter(|_| !self.confirmed_at.is_set())
+    }
+
+    fn accepts(&self, counts: &Counts, changes: u64) -> bool {
+        changes >= counts.latest && self.inherited().is_none_or(|it| changes >= it.contact.changes)
+    }
 }
 
 #[derive(Default)]
@@ -104,9 +118,14 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(shards: u16, bytes: usize) -> Self {
+    /// `contacts` has an item for each shard: the last contact with its leader in an earlier run.
+    pub fn new(contacts: impl IntoIterator<Item = Option<Contact>>, bytes: usize) -> Self {
         let entries = quick_cache::sync::Cache::with_weighter(bytes / 256, bytes as u64, BySize);
-        Self { entries, shards: (0..shards).map(|_| Shard::default()).collect() }
+        let shard = |contact: Option<Contact>| Shard {
+            inherited: contact.and_then(|it| Inherited::new(it, Time::now(), Instant::now())),
+            ..Shard::default()
+        };
+        Self { entries, shards: contacts.into_iter().map(shard).collect() }
     }
 
     fn shard(&self, shard: ShardId) -> &Shard {
@@ -119,11 +138,11 @@ impl Cache {
 
     /// Ask this before [`Self::get`], so that the entry is at least as new as the answer.
     pub fn freshness(&self, shard: ShardId, serve_stale_secs: u32, now: Instant) -> Freshness {
-        let confirmed_at = &self.shard(shard).confirmed_at;
-        if confirmed_at.is_within(limits::FRESH_FOR, now) {
+        let (shard, stale_for) = (self.shard(shard), Duration::from_secs(serve_stale_secs.into()));
+        if shard.confirmed_at.is_within(limits::FRESH_FOR, now) {
             Freshness::Fresh
-        } else if confirmed_at
-            .is_within(limits::FRESH_FOR + Duration::from_secs(serve_stale_secs.into()), now)
+        } else if shard.confirmed_at.is_within(limits::FRESH_FOR + stale_for, now)
+            || shard.inherited().is_some_and(|it| it.is_within(stale_for, Time::now(), now))
         {
             Freshness::Stale
         } else {
@@ -144,11 +163,18 @@ impl Cache {
     pub fn fill(&self, shard: ShardId, key: &LinkKey, target: &Target, changes: u64) -> bool {
         let shard = self.shard(shard);
         let counts = shard.counts.lock();
-        if changes >= counts.latest {
+        let is_recent = shard.accepts(&counts, changes);
+        if is_recent {
             let generation = shard.generation.load(Ordering::Acquire);
             self.entries.insert(key.clone(), Entry { target: target.clone(), generation });
         }
-        changes >= counts.latest
+        is_recent
+    }
+
+    /// Whether [`Self::fill`] would take what was read when the shard had had `changes` changes.
+    pub fn accepts(&self, shard: ShardId, changes: u64) -> bool {
+        let shard = self.shard(shard);
+        shard.accepts(&shard.counts.lock(), changes)
     }
 
     /// Drops a link that this router has just changed, without waiting to be told.
@@ -195,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_fill_that_raced_with_a_change_is_refused() {
-        let (cache, (key, old)) = (Cache::new(1, 1 << 20), link("a"));
+        let (cache, (key, old)) = (Cache::new([None], 1 << 20), link("a"));
         cache.confirm(0, 5, Some(std::slice::from_ref(&key)), Instant::now());
         assert!(!cache.fill(0, &key, &old, 4));
         assert_eq!(cache.get(0, &key), None);
@@ -207,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_shard_is_dropped_only_when_its_changes_cannot_be_listed() {
-        let (cache, (a, target), (b, _)) = (Cache::new(2, 1 << 20), link("a"), link("b"));
+        let (cache, (a, target), (b, _)) = (Cache::new([None; 2], 1 << 20), link("a"), link("b"));
         cache.fill(0, &a, &target, 0);
         cache.fill(1, &b, &target, 0);
         cache.confirm(0, 1, Some(&[link("other").0]), Instant::now());
@@ -217,8 +243,17 @@ mod tests {
     }
 
     #[test]
+    fn an_earlier_runs_contact_allows_only_stale_reads_that_are_as_new_as_it() {
+        let cache = Cache::new([Some(Contact { at: Time::now(), changes: 5 })], 1 << 20);
+        let freshness = |stale_secs| cache.freshness(0, stale_secs, Instant::now());
+        assert_eq!([0, 3600].map(freshness), [Freshness::Expired, Freshness::Stale]);
+        let (key, target) = link("a");
+        assert!(!cache.fill(0, &key, &target, 4) && cache.fill(0, &key, &target, 5));
+    }
+
+    #[test]
     fn staleness_runs_from_the_last_confirmation() {
-        let (cache, confirmed) = (Cache::new(1, 1 << 20), Instant::now());
+        let (cache, confirmed) = (Cache::new([None], 1 << 20), Instant::now());
         assert_eq!(cache.freshness(0, 3600, confirmed), Freshness::Expired);
         cache.confirm(0, 0, None, confirmed);
         let after = |millis, stale_secs| {

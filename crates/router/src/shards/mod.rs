@@ -4,7 +4,9 @@
 //! and has one call under way at a time. Nothing here knows who is asking, or checks a permission.
 
 mod cache;
+mod inherited;
 mod listing;
+mod reach;
 mod reads;
 mod refunds;
 mod totals;
@@ -16,6 +18,7 @@ pub use cache::{Cache, Freshness, Target};
 use linkraft_cluster::Cluster;
 use linkraft_core::problem::{Cause, Problem};
 pub use listing::{decode_cursor, encode_cursor, list_page};
+pub use reach::Reach;
 pub use reads::{Reads, Source};
 pub use totals::Totals;
 pub use writes::{QUEUE_TIMEOUT, Writes};
@@ -29,7 +32,9 @@ pub struct Shards {
 impl Shards {
     /// Starts the lanes of every shard.
     pub fn start(cluster: &Arc<Cluster>, cache_bytes: usize) -> Self {
-        let cache = Arc::new(Cache::new(cluster.directory().shards.count(), cache_bytes));
+        let shards = 0..cluster.directory().shards.count();
+        let contacts = shards.map(|shard| cluster.inherited_contact(shard));
+        let cache = Arc::new(Cache::new(contacts, cache_bytes));
         Self { reads: Reads::start(cluster), writes: Writes::start(cluster, &cache), cache }
     }
 }

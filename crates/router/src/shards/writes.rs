@@ -76,6 +76,9 @@ impl Writes {
     /// Applies `ops` in order. They should weigh about [`COMMAND_BYTES`] at most,
     /// and each must have passed [`Cluster::require`].
     pub async fn write(&self, shard: ShardId, ops: Vec<Op>) -> Result<Written, Problem> {
+        self.cluster
+            .check_room(Group::of(shard), &ops)
+            .map_err(|why| Cause::DiskFull.because(why))?;
         let weight: usize = ops.iter().map(Op::weight).sum();
         let _permit = self.queue_bytes.try_acquire_many(weight as u32).map_err(|_| overloaded())?;
         let (answer, answered) = oneshot::channel();

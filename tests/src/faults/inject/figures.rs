@@ -8,7 +8,7 @@ use linkraft_core::api::NewLink;
 use super::stage::PAST_FRESHNESS;
 use crate::faults::model::{HASH, History, Seen};
 use crate::faults::round::Stage;
-use crate::faults::testbed::{ROUTER, Testbed};
+use crate::faults::testbed::ROUTER;
 
 const FAILOVERS: usize = 10;
 const FAILOVER_TARGET: Duration = Duration::from_secs(1);
@@ -49,14 +49,7 @@ pub async fn quorum_loss(stage: &mut Stage<'_>) {
     let (traffic, survivor) = (stage.traffic, stage.leader());
     let mut known = traffic.newest_links(60);
     known.retain(|link| link.key.domain.serve_stale == HASH.serve_stale);
-    // A later write on each shard, and no lag: the survivor has applied those links.
-    stage.writes_resume().await;
-    let id = stage.bed.node_in(&stage.before, survivor).expect("a member").to_string();
-    let caught_up = async |bed: &mut Testbed| {
-        let status = bed.settled_view().await?;
-        status.shards.iter().all(|shard| shard.group.lag.get(&id) == Some(&0)).then_some(())
-    };
-    stage.bed.until("the survivor has caught up", caught_up).await;
+    stage.catches_up(survivor).await;
     stage.others(survivor).into_iter().for_each(|slot| stage.bed.kill(slot));
     stage.hold_for(PAST_FRESHNESS).await;
 

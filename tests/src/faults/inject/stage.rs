@@ -66,6 +66,18 @@ impl Stage<'_> {
         self.bed.until("every shard takes writes in spite of the fault", write).await;
     }
 
+    /// Waits for a write on each shard and then for no lag, so that the node has applied every link
+    /// that was acknowledged before.
+    pub async fn catches_up(&mut self, slot: Slot) {
+        self.writes_resume().await;
+        let id = self.bed.node_in(&self.before, slot).expect("a member").to_string();
+        let caught_up = async |bed: &mut Testbed| {
+            let status = bed.settled_view().await?;
+            status.shards.iter().all(|shard| shard.group.lag.get(&id) == Some(&0)).then_some(())
+        };
+        self.bed.until("the node has caught up", caught_up).await;
+    }
+
     /// Waits until the cluster works in spite of the fault, and the traffic has met both.
     pub async fn ride_out(&mut self) {
         let start = self.traffic.sent();

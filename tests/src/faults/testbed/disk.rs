@@ -11,6 +11,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use linkraft_storage::files;
 
 const IMAGE_BYTES: u64 = 2 << 30;
 /// Room for the whole image. A tmpfs takes memory only for what is written.
@@ -102,6 +103,18 @@ impl Disk {
             Err(error) if error.to_string().contains("No space left") => Ok(()),
             other => other.and(Err(anyhow::anyhow!("the disk did not fill up"))),
         }
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        Ok(files::space(&self.mount)?.free_bytes)
+    }
+
+    /// Takes free blocks until about `bytes` are left, if there are more.
+    pub fn leave_free(&self, bytes: u64) -> Result<()> {
+        assert_own(&self.mount, &self.image)?;
+        let taken = files::copy_bytes(&self.filler())?;
+        let length = (taken + self.free_bytes()?.saturating_sub(bytes)).to_string();
+        run(Command::new("fallocate").args(["-l", &length]).arg(self.filler())).map(drop)
     }
 
     pub fn make_room(&self) -> Result<()> {

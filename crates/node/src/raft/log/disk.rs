@@ -153,6 +153,11 @@ impl Log {
         self.jobs.send(job).await.map_err(|_| stopped())
     }
 
+    /// A place in the queue, to be filled without waiting.
+    pub(super) async fn reserve(&self) -> Result<mpsc::Permit<'_, Job>> {
+        self.jobs.reserve().await.map_err(|_| stopped())
+    }
+
     /// A replica's hard state, and the id of its last entry.
     pub(super) fn load(&self, replica: ReplicaId) -> Result<(HardState, Option<LogId>)> {
         let hard_state = get(&self.database, key(replica, 0))?;

@@ -37,6 +37,8 @@ pub struct GroupLog {
 #[derive(Default)]
 struct Tail {
     hard_state: HardState,
+    /// The commit index as of the last [`GroupLog::sync_commit_index`].
+    synced_committed: Option<LogId>,
     last: Option<LogId>,
     /// The newest entries, up to `last`. The older ones are on disk.
     entries: VecDeque<Entry>,
@@ -81,6 +83,21 @@ impl GroupLog {
             remove,
             done: Done::Unawaited,
         }
+    }
+
+    /// Makes the commit index durable, without waiting for another write to carry it.
+    pub async fn sync_commit_index(&self) -> Result<()> {
+        let (place, (done, synced)) = (self.log.reserve().await?, oneshot::channel());
+        {
+            let mut tail = self.tail.lock();
+            if tail.synced_committed == tail.hard_state.committed {
+                return Ok(());
+            }
+            tail.synced_committed = tail.hard_state.committed;
+            // It is queued under the lock, so that it cannot overwrite a later vote.
+            place.send(Job { done: Done::Awaited(done), ..self.job(&tail, 0..0) });
+        }
+        synced.await.map_err(|_| disk::stopped())
     }
 
     async fn write_and_wait(&self, job: Job) -> io::Result<()> {

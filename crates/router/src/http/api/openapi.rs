@@ -9,7 +9,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 const FAILURES: [(&str, &str); 3] = [
     ("4XX", "The request is refused, and nothing has changed"),
-    ("503", "Nothing was applied; try again"),
+    ("503", "Nothing was applied; try again. The code `disk_full` lasts until there is room"),
     ("504", "The write may have been applied; try again with the same Idempotency-Key"),
 ];
 

@@ -1,32 +1,18 @@
-//! What a node looks for in its own data folder: its size, and a recovered admin key.
+//! Looking in the data folder for an admin key that an operator has recovered.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::ApiKey;
-use linkraft_storage::files::disk_bytes;
 use linkraft_supervisor::Result;
 use tokio::time::sleep;
 
 use crate::control::Node;
 
 const RECOVERED_KEY_POLL: Duration = Duration::from_secs(1);
-const DISK_SIZE_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Node {
-    pub async fn keep_measuring_disk(self: Arc<Self>) -> Result<()> {
-        loop {
-            let folder = self.folder.clone();
-            self.disk_bytes.store(
-                self.supervisor().on_disk(move || Ok(disk_bytes(folder.path())?)).await?,
-                Ordering::Relaxed,
-            );
-            sleep(DISK_SIZE_INTERVAL).await;
-        }
-    }
-
     /// Makes valid the admin key that `linkraft key recover` left in the data folder.
     pub async fn watch_for_recovered_key(self: Arc<Self>) -> Result<()> {
         loop {
