@@ -43,6 +43,11 @@ fn numbered(folder: &Path, prefix: &str) -> io::Result<BTreeMap<u64, PathBuf>> {
     Ok(files)
 }
 
+/// Whether sled has folded this database's metadata by itself, as it did in release 0.1.0.
+pub fn was_unprotected(database: &Path) -> io::Result<bool> {
+    Ok(database.join(SLED_FOLDER).try_exists()? && !database.join(RETAINED_FOLDER).try_exists()?)
+}
+
 /// Links the logs that sled has begun, and its snapshot if none is retained yet. Call it after each
 /// open and flush: those begin logs, and only a later flush can write to one.
 pub fn retain(database: &Path) -> io::Result<()> {

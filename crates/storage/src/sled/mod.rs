@@ -14,6 +14,7 @@ mod metadata;
 mod pages;
 mod run;
 mod scan;
+mod spinning;
 #[cfg(test)]
 mod tests;
 mod volumes;

@@ -26,6 +26,7 @@ use sled::{Config, Db, Tree};
 
 use super::errors::{classify, opening};
 use super::metadata;
+use super::spinning::unless_spinning;
 use crate::engine::Key;
 
 /// The least that sled allows. A leaf splits on its third page, and leaves the first behind.
@@ -89,6 +90,20 @@ impl Open {
         Ok(Self { idle_handles: Mutex::default(), writer, database: Mutex::new(database) })
     }
 
+    /// Also reads every leaf, so that one that is lost stops the start and cannot hang a later read.
+    fn checked(config: Config) -> Result<Self> {
+        unless_spinning(move |step| {
+            let open = Self::new(&config)?;
+            let read_all =
+                |tree: &Tree<LEAF_FANOUT>| tree.iter().try_for_each(|item| item.map(|_| step()));
+            if let Err(error) = opening(|| open.read(read_all)) {
+                std::mem::forget(open);
+                return Err(classify(error));
+            }
+            Ok(open)
+        })
+    }
+
     fn read<T>(&self, read: impl FnOnce(&Tree<LEAF_FANOUT>) -> T) -> T {
         let idle = self.idle_handles.lock().pop();
         let tree = idle.unwrap_or_else(|| Tree::clone(&self.database.lock()));
@@ -106,7 +121,12 @@ impl Pages {
             .flush_every_ms(Some(usize::MAX))
             .cache_capacity_bytes(cache_bytes)
             .zstd_compression_level(-5);
-        let open = RwLock::new(Some(Open::new(&config)?));
+        let open = if metadata::was_unprotected(path)? {
+            Open::checked(config.clone())
+        } else {
+            Open::new(&config)
+        };
+        let open = RwLock::new(Some(open?));
         Ok(Self { config, open, written: Mutex::default(), has_failed: AtomicBool::new(false) })
     }
 

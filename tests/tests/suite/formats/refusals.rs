@@ -45,6 +45,19 @@ async fn a_damaged_folder_is_not_upgraded_and_is_left_as_it_was() {
 }
 
 #[tokio::test]
+async fn a_sled_folder_that_lost_leaves_to_a_failed_read_is_refused_and_does_not_hang() {
+    let mut server = fixtures::single(&lab().await, "sled");
+    // A snapshot with a good checksum that lacks most records is what such a read left in 0.1.0.
+    let metadata = server.data.join("state/0/metadata");
+    let (log, snapshot) = ("log_0000000000000007", "snapshot_0000000000000006");
+    fs::copy(metadata.join(log), metadata.join(snapshot)).unwrap();
+    let before = Files::under(&server.data);
+    let message = server.refuses_to_start().await;
+    assert!(message.contains("damaged") && message.contains("leaves"), "{message}");
+    Files::under(&server.data).assert_same_as(&before);
+}
+
+#[tokio::test]
 async fn a_folder_of_a_newer_format_is_refused_with_both_versions_and_is_not_called_damaged() {
     let mut server = single().await;
     server.stop().await;
