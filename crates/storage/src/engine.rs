@@ -3,6 +3,7 @@
 //! An engine is only written at checkpoints: large, sorted batches from one thread at a time.
 
 use std::fmt;
+use std::ops::Bound;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -32,15 +33,28 @@ pub fn prefixed(prefix: Prefix, key: &[u8]) -> Key {
     whole
 }
 
+/// The first key that can have this prefix, and the end of those that can.
+pub(crate) fn bounds_of(prefix: Prefix) -> (Key, Bound<Key>) {
+    let next = prefix.checked_add(1).map(|next| prefixed(next, &[]));
+    (prefixed(prefix, &[]), next.map_or(Bound::Unbounded, Bound::Excluded))
+}
+
 pub(crate) fn size_of_write((key, value): Write<'_>) -> usize {
     key.len() + value.map_or(0, <[u8]>::len)
 }
 
-pub trait Engine: Send + Sync {
+/// An engine, or a snapshot of one.
+pub trait Reader: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     /// Visits `from..until` in order. A commit may show in part while it is under way.
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()>;
+}
+
+pub trait Engine: Reader {
+    /// Fixes what the keys of one prefix hold. It reads nothing, and never holds up a commit. Until it
+    /// is dropped, the files that hold those keys now keep their space on the disk.
+    fn snapshot(&self, prefix: Prefix) -> Box<dyn Reader>;
 
     /// Writes batches, given in ascending order of prefix, and syncs them. After a crash, each
     /// batch is there whole or not at all, and the last one only with all the others.
@@ -93,7 +107,7 @@ mod tests {
     use super::*;
 
     fn contents(
-        engine: &dyn Engine,
+        engine: &dyn Reader,
         from: &[u8],
         until: &[u8],
         most: usize,
@@ -143,6 +157,57 @@ mod tests {
             assert_eq!(contents(&*engine, &from, &until, usize::MAX), live);
             assert_eq!(contents(&*engine, &from, &until, 3), live[..3]);
         }
+    }
+
+    const KEYS: u16 = 2000;
+    const VALUE_BYTES: usize = 500;
+
+    /// Gives every key of three prefixes a random value, but removes a tenth that moves with `round`.
+    fn rewrite(engine: &dyn Engine, round: u16) {
+        let value = |key: u16| {
+            let bytes = rand::random_iter().take(VALUE_BYTES);
+            (!(key + round).is_multiple_of(10)).then(|| bytes.collect::<Vec<u8>>())
+        };
+        let writes: Vec<_> = (0..KEYS).map(|key| (key.to_be_bytes(), value(key))).collect();
+        let writes: Vec<_> =
+            writes.iter().map(|(key, value)| (&key[..], value.as_deref())).collect();
+        engine.commit(&[1, 2, 3].map(|prefix| (prefix, writes.clone())), &mut drop).unwrap();
+    }
+
+    fn snapshots_outlast_rewrites_and_keep_only_their_own_files(kind: EngineKind) {
+        const ROUNDS: u16 = 40;
+        let folder = tempfile::tempdir().unwrap();
+        let engine = kind.open(folder.path(), 16 << 20).unwrap();
+        let (from, until, mut snapshots) = (prefixed(2, &[]), prefixed(3, &[]), Vec::new());
+        for round in 0..ROUNDS {
+            if [0, 3, 6].contains(&round) {
+                snapshots.push((engine.snapshot(2), contents(&*engine, &from, &until, usize::MAX)));
+            }
+            rewrite(&*engine, round);
+        }
+        for (snapshot, then) in &snapshots {
+            assert!(contents(&**snapshot, &from, &until, usize::MAX) == *then);
+            let by_key: BTreeMap<_, _> = then.iter().cloned().collect();
+            for key in (0..KEYS).map(|key| prefixed(2, &key.to_be_bytes())) {
+                assert_eq!(snapshot.get(&key).unwrap().as_ref(), by_key.get(&key[..]));
+            }
+            if let Some(some) = then.get(700..710) {
+                assert_eq!(contents(&**snapshot, &some[0].0, &some[9].0, usize::MAX), some[..9]);
+            }
+        }
+        let written = u64::from(ROUNDS) * 3 * u64::from(KEYS) * VALUE_BYTES as u64;
+        let kept = crate::files::disk_bytes(folder.path()).unwrap();
+        assert!(kept < written * 3 / 4, "{kept} of {written} bytes are still on the disk");
+    }
+
+    #[test]
+    fn sleds_snapshots_outlast_rewrites_and_keep_only_their_own_files() {
+        snapshots_outlast_rewrites_and_keep_only_their_own_files(EngineKind::Sled);
+    }
+
+    #[test]
+    fn fjalls_snapshots_outlast_rewrites_and_keep_only_their_own_files() {
+        snapshots_outlast_rewrites_and_keep_only_their_own_files(EngineKind::Fjall);
     }
 
     #[test]

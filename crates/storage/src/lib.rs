@@ -9,7 +9,9 @@ mod fjall;
 mod sled;
 mod watermark;
 
-pub use engine::{Batch, Engine, EngineKind, Key, Prefix, Throttle, Visit, Write, prefixed};
+pub use engine::{
+    Batch, Engine, EngineKind, Key, Prefix, Reader, Throttle, Visit, Write, prefixed,
+};
 pub use watermark::{SyncCount, Watermark};
 
 pub use self::fjall::LogDatabase;

@@ -21,7 +21,6 @@ const MOST_THREADS: usize = 3;
 pub struct Compactor {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
-    _database: Database,
 }
 
 #[derive(Default)]
@@ -42,8 +41,7 @@ struct State {
 impl Compactor {
     /// `database` must have no workers of its own.
     pub fn start(database: &Database, tables: &Keyspace) -> Result<Self> {
-        let mut compactor =
-            Self { shared: Arc::default(), threads: Vec::new(), _database: database.clone() };
+        let mut compactor = Self { shared: Arc::default(), threads: Vec::new() };
         let cores = std::thread::available_parallelism()?.get();
         for _ in 0..(cores - 1).clamp(1, MOST_THREADS) {
             let (shared, database, tables) =

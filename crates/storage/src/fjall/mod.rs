@@ -5,6 +5,7 @@ mod compactor;
 mod errors;
 mod journals;
 mod log;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use linkraft_supervisor::Result;
 use self::compactor::Compactor;
 use self::errors::{classify, open_checked};
 pub use self::log::LogDatabase;
-use crate::engine::{Batch, Engine, Throttle, Visit, prefixed, size_of_write};
+use crate::engine::{Batch, Engine, Prefix, Reader, Throttle, Visit, prefixed, size_of_write};
 
 /// Each run that awaits compaction costs every read a filter probe. Ingestion has no brake of its own.
 const MOST_UNCOMPACTED_RUNS: usize = 12;
@@ -27,9 +28,9 @@ pub const OPEN_FILES: usize = 512;
 pub const LOG_FILTER: &str = "fjall=error,lsm_tree=error,sfa=error";
 
 pub struct Fjall {
-    /// It keeps the database open.
     compactor: Compactor,
     tables: Keyspace,
+    database: Database,
 }
 
 impl Fjall {
@@ -57,7 +58,7 @@ impl Fjall {
         let tables = database.keyspace("tables", options).map_err(classify)?;
         let compactor = Compactor::start(&database, &tables)?;
         compactor.request_step();
-        Ok(Self { compactor, tables })
+        Ok(Self { compactor, tables, database })
     }
 
     fn ingest(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> fjall::Result<()> {
@@ -75,7 +76,7 @@ impl Fjall {
     }
 }
 
-impl Engine for Fjall {
+impl Reader for Fjall {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.tables.get(key).map_err(classify)?.map(|value| value.to_vec()))
     }
@@ -88,6 +89,12 @@ impl Engine for Fjall {
             }
         }
         Ok(())
+    }
+}
+
+impl Engine for Fjall {
+    fn snapshot(&self, prefix: Prefix) -> Box<dyn Reader> {
+        Box::new(snapshot::Snapshot::take(&self.database, &self.tables, prefix))
     }
 
     fn commit(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> Result<()> {

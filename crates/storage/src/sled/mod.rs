@@ -15,6 +15,7 @@ mod pages;
 mod run;
 mod scan;
 mod spinning;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -33,7 +34,9 @@ use self::filter::KeyHash;
 use self::run::{Run, Writer};
 use self::scan::scan;
 use self::volumes::{Volumes, WriterState};
-use crate::engine::{Batch, Engine, Throttle, Visit, Write, prefixed, size_of_write};
+use crate::engine::{
+    Batch, Engine, Prefix, Reader, Throttle, Visit, Write, prefixed, size_of_write,
+};
 
 /// A volume keeps a file open for each size of leaf, and a few more.
 pub const OPEN_FILES: usize = volumes::VOLUMES * 88;
@@ -58,7 +61,7 @@ type Runs = Vec<Arc<Run>>;
 type Partitions = BTreeMap<Vec<u8>, Runs>;
 
 pub struct Sled {
-    volumes: Volumes,
+    volumes: Arc<Volumes>,
     /// Readers hold it while they read, so a run that has been taken out can be deleted.
     partitions: RwLock<Partitions>,
     /// Held for the length of a commit.
@@ -83,7 +86,7 @@ impl Sled {
         let mut partitions = Partitions::new();
         add(&mut partitions, runs.into_iter().map(Arc::new));
         Ok(Self {
-            volumes,
+            volumes: Arc::new(volumes),
             partitions: RwLock::new(partitions),
             writer_state: Mutex::new(writer_state),
             // A merge is in memory until it is flushed.
@@ -164,27 +167,45 @@ fn add(partitions: &mut Partitions, runs: impl Iterator<Item = Arc<Run>>) {
     runs.for_each(|run| partitions.entry(run.partition.clone()).or_default().push(run));
 }
 
-impl Engine for Sled {
+fn get_from(volumes: &Volumes, partitions: &Partitions, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    let hash = KeyHash::of(key);
+    let runs = partition_of(partitions, key).1.iter().rev().filter(|run| run.may_have(hash));
+    let mut found = runs.filter_map(|run| run.get(volumes, key).transpose());
+    Ok(found.next().transpose()?.flatten())
+}
+
+fn scan_over(
+    volumes: &Volumes,
+    partitions: &Partitions,
+    (from, until): (&[u8], &[u8]),
+    visit: Visit<'_>,
+) -> Result<()> {
+    let first = partition_of(partitions, from).0;
+    let reached = partitions.range::<[u8], _>((Included(first), Unbounded));
+    for (_, runs) in reached.take_while(|(start, _)| start[..] < *until) {
+        let wanted = |(key, value): Write<'_>| {
+            Ok(key < until && value.map_or(Ok(true), |value| visit(key, value))?)
+        };
+        if !scan(volumes, runs, from, wanted)? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+impl Reader for Sled {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let (partitions, hash) = (self.partitions.read(), KeyHash::of(key));
-        let runs = partition_of(&partitions, key).1.iter().rev().filter(|run| run.may_have(hash));
-        let mut found = runs.filter_map(|run| run.get(&self.volumes, key).transpose());
-        Ok(found.next().transpose()?.flatten())
+        get_from(&self.volumes, &self.partitions.read(), key)
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
-        let partitions = self.partitions.read();
-        let first = partition_of(&partitions, from).0;
-        let reached = partitions.range::<[u8], _>((Included(first), Unbounded));
-        for (_, runs) in reached.take_while(|(start, _)| start[..] < *until) {
-            let wanted = |(key, value): Write<'_>| {
-                Ok(key < until && value.map_or(Ok(true), |value| visit(key, value))?)
-            };
-            if !scan(&self.volumes, runs, from, wanted)? {
-                break;
-            }
-        }
-        Ok(())
+        scan_over(&self.volumes, &self.partitions.read(), (from, until), visit)
+    }
+}
+
+impl Engine for Sled {
+    fn snapshot(&self, prefix: Prefix) -> Box<dyn Reader> {
+        Box::new(snapshot::Snapshot::take(&self.volumes, &self.partitions.read(), prefix))
     }
 
     fn commit(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> Result<()> {

@@ -71,6 +71,20 @@ fn merging_keeps_partitions_small_and_shallow_and_frees_what_is_removed() {
     assert_eq!(runs(&Sled::open(folder.path(), CACHE_BYTES).unwrap()).len(), 0);
 }
 
+#[test]
+fn the_runs_of_a_snapshot_are_deleted_once_it_is_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let sled = Sled::open(folder.path(), CACHE_BYTES).unwrap();
+    let keys = new_keys(&mut StdRng::seed_from_u64(3));
+    store(&sled, &keys, Some(&[7; 100]));
+    let (snapshot, held) = (sled.snapshot(1), stored_runs(&sled));
+    store(&sled, &keys, None);
+    assert_eq!((runs(&sled).len(), stored_runs(&sled)), (0, held));
+    drop(snapshot);
+    store(&sled, &Keys::new(), None);
+    assert_eq!(stored_runs(&sled), 0);
+}
+
 /// A store of several volumes, closed, and its keys.
 fn spread_store(path: &Path) -> Keys {
     let (sled, mut rng) = (Sled::open(path, CACHE_BYTES).unwrap(), StdRng::seed_from_u64(2));

@@ -61,7 +61,7 @@ impl WriterState {
         self.sizes[run.volume] += run.bytes;
     }
 
-    /// It stays readable until the next flush.
+    /// It stays readable until the next flush, and after that for as long as a snapshot holds it.
     pub fn remove_run(&mut self, run: Arc<Run>) {
         self.manifest.runs.remove(&run.number);
         self.sizes[run.volume] -= run.bytes;
@@ -161,7 +161,8 @@ impl Volumes {
         current.change(|| current.put(MANIFEST, &codec::encode(&state.manifest)))?;
         current.flush()?;
 
-        let mut dropped = std::mem::take(&mut state.dropped);
+        let unheld = state.dropped.extract_if(.., |run| Arc::strong_count(run) == 1);
+        let mut dropped: Vec<_> = unheld.collect();
         dropped.sort_unstable_by_key(|run| (run.volume, run.number));
         for runs in dropped.chunk_by(|a, b| a.volume == b.volume) {
             let pages = self.get(runs[0].volume)?;
