@@ -8,9 +8,6 @@ use linkraft_core::api::NodeId;
 use linkraft_rpc::calls::{NodeReport, ReplicaReport};
 use linkraft_schema::directory::{Directory, Group, Placement, node_of};
 
-/// How many log entries a replica may trail by and still count as caught up.
-pub const CAUGHT_UP_LAG: u64 = 256;
-
 pub struct Health<'a> {
     pub directory: &'a Directory,
     /// Of the nodes that are up.
@@ -20,7 +17,7 @@ pub struct Health<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct GroupHealth {
     pub leader: Option<NodeId>,
-    /// The nodes whose replicas vote and are caught up.
+    /// The nodes whose replicas vote, and have applied what was committed a second ago.
     pub ready: Vec<NodeId>,
     pub lag: BTreeMap<NodeId, u64>,
     pub links: u64,
@@ -60,10 +57,7 @@ impl Health<'_> {
         let in_step = leader.and_then(|leader| leader.in_step.clone()).unwrap_or_default();
         GroupHealth {
             leader: leader.map(|leader| node_of(leader.id)),
-            ready: in_step
-                .into_iter()
-                .filter(|node| lag.get(node).is_some_and(|&lag| lag <= CAUGHT_UP_LAG))
-                .collect(),
+            ready: in_step.into_iter().filter(|node| lag.contains_key(node)).collect(),
             lag,
             links: furthest.links,
         }

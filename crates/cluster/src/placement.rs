@@ -185,6 +185,13 @@ impl Planner<'_> {
         gains.max_by_key(|&(gain, _)| gain).map(|(_, step)| step)
     }
 
+    /// A new leader would start any copy again, and would have purged the log that follows it.
+    fn can_change_leader(&self, group: &Placed<'_>) -> bool {
+        let is_catching_up =
+            |node| self.health.is_available(node) && !group.health.ready.contains(&node);
+        group.at.is_settled() && !group.voters().any(is_catching_up)
+    }
+
     /// A chain of hand-overs that takes a lead from a busy node to one that has two fewer.
     fn hand_overs(&self) -> Vec<Step> {
         let shards = || self.groups.iter().skip(1);
@@ -203,7 +210,7 @@ impl Planner<'_> {
                 if leads[&from] + 2 <= most {
                     return chain;
                 }
-                for group in led_by(from).filter(|group| group.at.is_settled()) {
+                for group in led_by(from).filter(|group| self.can_change_leader(group)) {
                     for &to in group
                         .health
                         .ready
@@ -441,6 +448,19 @@ mod tests {
         model.leave(2);
         assert!(model.settle() >= 6);
         model.assert_even();
+    }
+
+    #[test]
+    fn no_lead_is_handed_over_while_a_replica_catches_up() {
+        let mut model = Model::new(4, &["", "", ""]);
+        model.leaders.fill(1);
+        let mut reports = model.reports();
+        let steps = |reports: &_| next_steps(&Health { directory: &model.directory, reports });
+        assert!(matches!(steps(&reports)[..], [Step::HandOver { .. }]));
+        for replica in reports.get_mut(&1).unwrap().replicas.values_mut() {
+            replica.in_step = Some(vec![1, 2]);
+        }
+        assert_eq!(steps(&reports), []);
     }
 
     #[test]

@@ -149,6 +149,16 @@ async fn a_shards_replicas_lie_in_different_zones() {
 }
 
 #[tokio::test]
+async fn a_cluster_is_not_settled_while_a_member_without_replicas_is_down() {
+    let mut cluster = Cluster::start(&lab().await, 3, &[("shards", "1")]).await;
+    cluster.add_node().start().await;
+    assert_eq!(balanced(&cluster, 4).await.nodes[3].replicas, 0);
+    cluster[3].kill();
+    let status = cluster.until("the new node is down", |status| !status.nodes[3].up).await;
+    assert!(!status.settled);
+}
+
+#[tokio::test]
 async fn a_wiped_node_comes_back_as_a_new_member() {
     let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
     let links = shorten_all(&cluster.client(), urls("kept", 300)).await;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::raft::Replica;
-use crate::state_machine::{VIEW_LOST, View};
+use crate::state_machine::View;
 
 const OPEN_EXPORTS: usize = 16;
 const EXPORT_IDLE: Duration = Duration::from_secs(90);
@@ -26,7 +26,8 @@ impl Exports {
             return Err(Refusal::Busy);
         }
         let state = replica.state.clone();
-        let (id, view) = (rand::random(), replica.on_disk(move || state.view()).await?);
+        let view = replica.on_disk(move || state.view()).await?.ok_or(Refusal::NotHere)?;
+        let id = rand::random();
         self.0.lock().insert(id, (Instant::now(), view));
         Ok(id)
     }
@@ -39,7 +40,6 @@ impl Exports {
             taken.ok_or_else(|| Refusal::failed("the backup was idle for too long"))?;
         let read = supervisor.on_disk(move || Ok((view.next_chunk()?, view)));
         let (chunk, view) = read.await.map_err(Refusal::failed)?;
-        let chunk = chunk.ok_or_else(|| Refusal::failed(VIEW_LOST))?;
         if chunk.is_some() {
             self.0.lock().insert(id, (Instant::now(), view));
         }

@@ -157,16 +157,20 @@ impl Node {
                 Ok((GroupLog::open(&log, id, tail_bytes)?, State::open(&store, id, prefix)?))
             })
             .await?;
-        let network = Network { cluster: self.cluster.clone(), group, state: state.clone() };
-        let machine = StateMachine { state: state.clone(), supervisor: self.supervisor().clone() };
-        let raft = Raft::new(id, Arc::new(raft::config(group)), network, log.clone(), machine)
+        let network = Network {
+            cluster: self.cluster.clone(),
+            group,
+            state: state.clone(),
+            progress: Arc::default(),
+            outgoing: Arc::default(),
+        };
+        let (outgoing, supervisor) = (network.outgoing.clone(), self.supervisor().clone());
+        let machine = StateMachine { state, outgoing, supervisor };
+        let raft = Raft::new(id, Arc::new(raft::config(group)), network.clone(), log.clone(), machine)
             .await
             // A failure of the log or the store has been reported as such before this.
             .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
-        self.replicas.write().insert(
-            group,
-            Arc::new(Replica::new(id, group, raft, log, state, self.supervisor().clone())),
-        );
+        self.replicas.write().insert(group, Arc::new(Replica::new(id, raft, log, network)));
         Ok(())
     }
 

@@ -23,7 +23,6 @@ use crate::fault_injection;
 use crate::raft::Message;
 use crate::raft::Replica;
 use crate::state_machine::ANSWER_BYTES;
-use crate::state_machine::VIEW_LOST;
 
 /// How many links a list looks at while it holds up applying.
 const LIST_STEP: usize = 256;
@@ -270,8 +269,7 @@ impl Node {
             tokio::time::sleep(MARK_POLL).await;
         };
         let index = view.header.applied.index().unwrap_or_default();
-        let hash = replica.on_disk(move || view.digest()).await?;
-        Ok((index, hash.ok_or_else(|| Refusal::failed(VIEW_LOST))?))
+        Ok((index, replica.on_disk(move || view.digest()).await?))
     }
 }
 

@@ -4,7 +4,9 @@ mod conflict;
 mod log;
 mod membership;
 mod network;
+mod progress;
 mod replica;
+mod retention;
 mod snapshot;
 mod state_machine;
 
@@ -15,6 +17,7 @@ pub use log::{GroupLog, Log};
 pub use network::{Message, Network};
 use openraft::{Config, SnapshotPolicy};
 pub use replica::Replica;
+pub use snapshot::Outgoing;
 pub use state_machine::StateMachine;
 
 use crate::raft_types::Types;

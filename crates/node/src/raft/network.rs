@@ -20,7 +20,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::snapshot::{self, Ending, Part};
+use super::progress::Progress;
+use super::snapshot::{Ending, Outgoing, Part};
 use super::state_machine::SnapshotData;
 use crate::fault_injection::crash_point;
 use crate::raft_types::{Types, Vote};
@@ -46,14 +47,24 @@ pub enum Message {
     SnapshotEnding(Ending),
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct AppendReply {
+    pub answer: StreamAppendResult<Types>,
+    /// How many entries the follower has applied.
+    pub applied: u64,
+}
+
 #[derive(Clone)]
 pub struct Network {
     pub cluster: Arc<Cluster>,
     pub group: Group,
     pub state: Arc<State>,
+    pub progress: Arc<Progress>,
+    pub outgoing: Arc<Outgoing>,
 }
 
 /// Sends messages to one other replica.
+#[derive(Clone)]
 pub struct ReplicaClient {
     pub network: Network,
     pub to: ReplicaId,
@@ -89,8 +100,9 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let checksum = self.network.state.checksums.lock().latest();
-        let answer: StreamAppendResult<Types> =
+        let AppendReply { answer, applied } =
             self.send(Message::Append(request, checksum), WAIT).await?;
+        self.network.progress.note_applied(self.to, applied);
         Ok(answer.map_err(Into::into))
     }
 
@@ -155,11 +167,8 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let SnapshotData::Outgoing(view) = snapshot.snapshot else {
-            return Err(ReplicationClosed::new("only a view can be sent").into());
-        };
         tokio::select! {
-            sent = snapshot::send(self, vote, view) => Ok(sent?),
+            sent = self.network.outgoing.send(self, vote, snapshot.meta) => Ok(sent?),
             closed = cancel => Err(closed.into()),
         }
     }

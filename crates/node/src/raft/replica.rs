@@ -1,12 +1,11 @@
 //! One running replica of one group.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use linkraft_cluster::health::CAUGHT_UP_LAG;
 use linkraft_core::api::NodeId;
 use linkraft_core::time::Time;
 use linkraft_rpc::calls::{Lead, PROOF_AGE, Refusal, ReplicaReport};
@@ -21,13 +20,16 @@ use openraft::{Instant, LinearizerOption, LogIdOptionExt, RaftMetrics, ReadPolic
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::network::AppendReply;
+use super::progress::CONTACT;
+use super::retention::Retention;
 use super::snapshot::Incoming;
-use super::{GroupLog, Message, Raft};
+use super::{GroupLog, Message, Network, Raft};
 use crate::raft_types::{Payload, Types};
 use crate::state_machine::Machine;
 use crate::state_machine::State;
 use linkraft_schema::version::ClusterVersion;
-use linkraft_supervisor::{Fatal, Supervisor};
+use linkraft_supervisor::Fatal;
 
 /// Each router has one or two under way.
 const PROPOSALS: usize = 512;
@@ -35,8 +37,6 @@ const PROPOSAL_WAIT: Duration = Duration::from_secs(10);
 const READ_WAIT: Duration = Duration::from_secs(5);
 /// One group that is slow to prove itself must not hold up the node's answer about the others.
 const PROOF_WAIT: Duration = Duration::from_millis(250);
-/// A follower that has answered within this time counts as up.
-const CONTACT: Duration = Duration::from_millis(600);
 
 pub struct Replica {
     pub id: ReplicaId,
@@ -45,37 +45,29 @@ pub struct Replica {
     pub log: GroupLog,
     pub state: Arc<State>,
     pub incoming: Incoming,
-    /// How many entries each of the last checkpoints holds, oldest first.
-    pub checkpoints: Mutex<VecDeque<u64>>,
+    pub network: Network,
+    pub(super) retention: Mutex<Retention>,
     /// The term up to which elections have been counted.
     counted_term: AtomicU64,
     pub is_reconfiguring: AtomicBool,
     pub is_maintaining: AtomicBool,
-    supervisor: Supervisor,
     proposals: Semaphore,
 }
 
 impl Replica {
-    pub fn new(
-        id: ReplicaId,
-        group: Group,
-        raft: Raft,
-        log: GroupLog,
-        state: Arc<State>,
-        supervisor: Supervisor,
-    ) -> Self {
+    pub fn new(id: ReplicaId, raft: Raft, log: GroupLog, network: Network) -> Self {
         Self {
             id,
-            group,
+            group: network.group,
             raft,
             log,
-            state,
+            state: network.state.clone(),
             incoming: Incoming::default(),
-            checkpoints: Mutex::default(),
+            network,
+            retention: Mutex::default(),
             counted_term: AtomicU64::new(0),
             is_reconfiguring: AtomicBool::new(false),
             is_maintaining: AtomicBool::new(false),
-            supervisor,
             proposals: Semaphore::new(PROPOSALS),
         }
     }
@@ -98,7 +90,7 @@ impl Replica {
         &self,
         work: impl FnOnce() -> Result<T, Fatal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        self.supervisor.on_disk(work).await.map_err(|_| Refusal::NotHere)
+        self.network.cluster.supervisor().on_disk(work).await.map_err(|_| Refusal::NotHere)
     }
 
     /// Reads what this replica has applied so far.
@@ -152,6 +144,7 @@ impl Replica {
 
     pub async fn propose(&self, command: Bytes) -> Result<Bytes, Refusal> {
         let _place = self.proposals.try_acquire().map_err(|_| Refusal::Busy)?;
+        self.let_followers_gain(command.len()).await;
         match tokio::time::timeout(PROPOSAL_WAIT, self.raft.client_write(Payload(command))).await {
             Ok(Ok(response)) => Ok(response.data),
             // Only this variant means that the entry was never appended.
@@ -179,12 +172,13 @@ impl Replica {
             result.map(|value| codec::to_bytes(&value)).map_err(|_| Refusal::NotHere)
         }
         match message {
-            Message::Append(request, _) => reply(
-                self.raft
-                    .append_entries(request)
-                    .await
-                    .map(|answer| answer.map_err(StreamAppendError::from)),
-            ),
+            Message::Append(request, _) => {
+                self.make_room_for(&request.entries).await;
+                reply(self.raft.append_entries(request).await.map(|answer| AppendReply {
+                    answer: answer.map_err(StreamAppendError::from),
+                    applied: self.applied(),
+                }))
+            }
             Message::PreVote(request) => reply(self.raft.pre_vote(request).await),
             Message::Vote(request) => reply(self.raft.vote(request).await),
             Message::TransferLeader(request) => {
@@ -211,22 +205,6 @@ impl Replica {
                 metrics.replication.iter().flatten().filter(|&(id, _)| *id != self.id && is_up(id));
             others.map(|(&id, matched)| (id, matched.next_index())).collect()
         })
-    }
-
-    /// Where this replica leads: itself, and the voters and learners that keep up with it.
-    pub fn keeping_up(&self) -> Vec<ReplicaId> {
-        let committed = self.metrics(|metrics| metrics.local_committed.next_index());
-        let close = self
-            .followers(CONTACT)
-            .into_iter()
-            .filter(|&(_, held)| held > 0 && held + CAUGHT_UP_LAG >= committed);
-        close.map(|(id, _)| id).chain([self.id]).collect()
-    }
-
-    /// The voters among [`Self::keeping_up`].
-    pub fn voters_keeping_up(&self) -> Vec<ReplicaId> {
-        let keeping_up = self.keeping_up();
-        self.raft.voter_ids().filter(|id| keeping_up.contains(id)).collect()
     }
 
     pub async fn hand_over(&self, to: NodeId) -> Result<(), Refusal> {

@@ -8,20 +8,28 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 
-use crate::raft_types::{LogId, Membership, Types};
-use crate::state_machine::{State, View};
+use super::Outgoing;
+use crate::raft_types::{Entry, LogId, Membership, Types, weight};
+use crate::state_machine::State;
 use crate::store::{Header, Staged};
-use linkraft_supervisor::Supervisor;
+use linkraft_supervisor::{Fatal, Supervisor};
+
+/// About how much is applied in one turn. A replica that is catching up is handed a long backlog at
+/// once, and must let reads, checkpoints and the other groups on its thread in between.
+const TURN_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct StateMachine {
     pub state: Arc<State>,
+    pub outgoing: Arc<Outgoing>,
     pub supervisor: Supervisor,
 }
 
 /// A snapshot is never a file: it is read out of one table and written into another.
 pub enum SnapshotData {
-    Outgoing(Box<View>),
+    /// A replica of this node, which holds at least what the snapshot's metadata says. openraft
+    /// asks for many snapshots that it never sends, so nothing is opened until one is read.
+    Local(Arc<State>),
     Received(Staged),
 }
 
@@ -30,14 +38,24 @@ pub fn meta_of(header: &Header) -> SnapshotMetaOf<Types> {
 }
 
 impl StateMachine {
-    /// A view of the state as it is now, with its own index.
-    async fn snapshot(&self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
-        let state = self.state.clone();
-        let view = self.supervisor.on_disk(move || state.view()).await?;
-        Ok(Snapshot {
-            meta: meta_of(&view.header),
-            snapshot: SnapshotData::Outgoing(Box::new(view)),
-        })
+    fn snapshot(&self) -> SnapshotOf<Types, SnapshotData> {
+        let meta = self.state.summary(|summary| meta_of(&summary.header));
+        Snapshot { meta, snapshot: SnapshotData::Local(self.state.clone()) }
+    }
+
+    async fn apply_turn(&self, turn: Vec<EntryResponder<Types>>) -> io::Result<()> {
+        let (entries, responders): (Vec<Entry>, Vec<_>) = turn.into_iter().unzip();
+        let answers = self
+            .state
+            .apply_in_turn(entries)
+            .await
+            .inspect_err(|error| self.supervisor.fail(error.clone()))?;
+        for (responder, answer) in responders.into_iter().zip(answers) {
+            if let Some(responder) = responder {
+                responder.send(answer);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -45,7 +63,7 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotData>> {
-        self.snapshot().await
+        Ok(self.snapshot())
     }
 }
 
@@ -59,22 +77,20 @@ impl RaftStateMachine<Types> for StateMachine {
             .summary(|summary| (summary.header.applied, summary.header.membership.clone())))
     }
 
-    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
-        let answers = self
-            .state
-            .apply_in_turn(entries)
-            .await
-            .inspect_err(|error| self.supervisor.fail(error.clone()))?;
-        for (responder, answer) in responders.into_iter().zip(answers) {
-            if let Some(responder) = responder {
-                responder.send(answer);
+        let (mut turn, mut bytes) = (Vec::new(), 0);
+        while let Some(next) = entries.try_next().await? {
+            if bytes >= TURN_BYTES {
+                self.apply_turn(std::mem::take(&mut turn)).await?;
+                bytes = 0;
             }
+            bytes += weight(&next.0);
+            turn.push(next);
         }
-        Ok(())
+        self.apply_turn(turn).await
     }
 
     async fn get_snapshot_builder(&mut self) -> Self {
@@ -90,7 +106,11 @@ impl RaftStateMachine<Types> for StateMachine {
         let install = move || {
             let staged = match data {
                 SnapshotData::Received(staged) => staged,
-                SnapshotData::Outgoing(view) => view.copy_into(state.store())?,
+                SnapshotData::Local(source) => {
+                    let view =
+                        source.view()?.ok_or_else(|| Fatal::bug("the replica was discarded"));
+                    view?.copy_into(state.store())?
+                }
             };
             state.install(staged, meta.last_log_id, meta.last_membership)
         };
@@ -100,6 +120,8 @@ impl RaftStateMachine<Types> for StateMachine {
     async fn get_current_snapshot(
         &mut self,
     ) -> io::Result<Option<SnapshotOf<Types, SnapshotData>>> {
-        Ok(Some(self.snapshot().await?).filter(|snapshot| snapshot.meta.last_log_id.is_some()))
+        let mut snapshot = self.snapshot();
+        snapshot.meta = self.outgoing.interrupted().unwrap_or(snapshot.meta);
+        Ok(Some(snapshot).filter(|snapshot| snapshot.meta.last_log_id.is_some()))
     }
 }

@@ -17,7 +17,7 @@ use super::upgrade::discard_work;
 use crate::control::Metrics;
 use crate::folder::{FORMAT_VERSION, check_is_data_folder};
 use crate::raft::Log;
-use crate::state_machine::{State, VIEW_LOST};
+use crate::state_machine::State;
 use crate::store::Store;
 
 const CACHE_BYTES: usize = 512 << 20;
@@ -112,9 +112,9 @@ fn write_backup(
     let (mut writer, start) = Writer::start(manifest.clone());
     let mut written = out.write_all(&start);
     for (_, state) in states.iter().filter(|&(&group, _)| group != Group::META) {
-        let mut view = state.view()?;
+        let mut view = state.view()?.ok_or_else(|| Fatal::bug("the replica was discarded"))?;
         while written.is_ok()
-            && let Some(chunk) = view.next_chunk()?.ok_or_else(|| Fatal::bug(VIEW_LOST))?
+            && let Some(chunk) = view.next_chunk()?
         {
             written = out.write_all(&writer.records(chunk));
         }

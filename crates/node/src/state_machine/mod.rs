@@ -34,7 +34,7 @@ use linkraft_schema::version::ClusterVersion;
 use linkraft_supervisor::Result;
 pub use migrate::migrate;
 pub use state::State;
-pub use view::{VIEW_LOST, View};
+pub use view::View;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::store::{Read, Table, keys};

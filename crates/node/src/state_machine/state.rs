@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use parking_lot::{Mutex, RwLock};
 use super::checksums::{Checksum, Checksums};
 use super::{Machine, View};
 use crate::fault_injection;
-use crate::raft_types::{Entry, LogId, Membership};
+use crate::raft_types::{Entry, LogId, Membership, weight};
 use crate::store::{Frozen, Header, Read, Staged, Store, TableOwner, keys};
 use linkraft_storage::Prefix;
 
@@ -30,20 +31,21 @@ pub struct State {
     store: Arc<Store>,
     /// Spreads the replicas over the threads that apply.
     number: usize,
-    pub(super) live: RwLock<Live>,
+    live: RwLock<Live>,
     summary: Mutex<Summary>,
     pub checksums: Mutex<Checksums>,
+    applied_bytes: AtomicU64,
     /// Views that `Op::Mark` opened, until they are hashed.
     marks: Mutex<VecDeque<(u64, Instant, View)>>,
 }
 
-pub(super) struct Live {
-    pub machine: Machine,
-    pub header: Header,
+struct Live {
+    machine: Machine,
+    header: Header,
     /// Why an apply stopped half-way, after which the table matches no log index.
     failure: Option<Fatal>,
     /// Its data is being deleted, so a missing link means nothing.
-    pub is_discarded: bool,
+    is_discarded: bool,
 }
 
 #[derive(Default)]
@@ -105,6 +107,11 @@ impl Live {
         checksums
     }
 
+    /// `None` once the replica is discarded.
+    fn view(&mut self) -> Result<Option<View>> {
+        (!self.is_discarded).then(|| View::open(&mut self.machine, &self.header)).transpose()
+    }
+
     fn check_whole(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
@@ -125,6 +132,7 @@ impl State {
             number: live.machine.table().prefix() as usize,
             live: RwLock::new(live),
             summary: Mutex::new(summary),
+            applied_bytes: AtomicU64::new(0),
             marks: Mutex::default(),
         });
         store.register(Arc::<Self>::downgrade(&state));
@@ -137,6 +145,11 @@ impl State {
 
     pub fn summary<T>(&self, read: impl FnOnce(&Summary) -> T) -> T {
         read(&self.summary.lock())
+    }
+
+    /// The size of all the entries that this process has applied.
+    pub fn applied_bytes(&self) -> u64 {
+        self.applied_bytes.load(Ordering::Relaxed)
     }
 
     /// `None` once the replica is discarded. Applying waits while `read` runs, so long reads come
@@ -154,7 +167,7 @@ impl State {
     }
 
     /// Gives each entry's encoded answer.
-    pub fn apply(self: &Arc<Self>, entries: &[Entry]) -> Result<Vec<Bytes>> {
+    pub fn apply(&self, entries: &[Entry]) -> Result<Vec<Bytes>> {
         let mut live = self.live.write();
         live.check_whole()?;
         let bytes_before = live.machine.table().recent_bytes();
@@ -165,11 +178,13 @@ impl State {
         live.failure = answers.as_ref().err().cloned();
         live.check_whole()?;
         self.store.add_dirty(live.machine.table().recent_bytes().saturating_sub(bytes_before));
+        let bytes: usize = entries.iter().map(weight).sum();
+        self.applied_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
         self.summary.lock().follow(&mut live);
         answers
     }
 
-    fn apply_entry(self: &Arc<Self>, live: &mut Live, entry: &Entry) -> Result<Bytes> {
+    fn apply_entry(&self, live: &mut Live, entry: &Entry) -> Result<Bytes> {
         let answer = match &entry.payload {
             EntryPayload::Blank => Bytes::new(),
             EntryPayload::Normal(command) => live.machine.apply(&command.0)?,
@@ -181,8 +196,9 @@ impl State {
         fault_injection::crash_point("apply");
         live.header.applied = Some(entry.log_id);
         self.checksums.lock().record(live.checksum_at(entry.log_id));
-        if let Some(mark) = live.machine.take_mark() {
-            let view = View::open(self, live)?;
+        if let Some(mark) = live.machine.take_mark()
+            && let Some(view) = live.view()?
+        {
             let mut marks = self.marks.lock();
             marks.truncate(MARKS - 1);
             marks.push_front((mark, Instant::now(), view));
@@ -190,11 +206,11 @@ impl State {
         Ok(answer)
     }
 
-    /// A fixed view of the state as it is now.
-    pub fn view(self: &Arc<Self>) -> Result<View> {
+    /// A fixed view of the state as it is now, or `None` once the replica is discarded.
+    pub fn view(&self) -> Result<Option<View>> {
         let mut live = self.live.write();
         live.check_whole()?;
-        View::open(self, &mut live)
+        live.view()
     }
 
     pub fn take_marked_view(&self, mark: u64) -> Option<View> {

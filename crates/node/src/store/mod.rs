@@ -6,6 +6,7 @@
 //! garbage, and of two with the same replica the higher one counts.
 
 pub mod keys;
+mod layers;
 mod overlay;
 mod pace;
 mod staged;
@@ -18,15 +19,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use layers::Layers;
 use linkraft_schema::codec;
 use linkraft_schema::directory::ReplicaId;
 use linkraft_supervisor::{Fatal, Result};
-use overlay::Overlay;
 use pace::Pace;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 pub use staged::{Pairs, Staged};
-pub use table::{Earlier, Read, Table, Undo};
+pub use table::{Read, Table, TableSnapshot};
 use threads::Threads;
 use tokio::sync::watch;
 
@@ -62,7 +63,7 @@ pub trait TableOwner: Send + Sync {
 /// One table's part of a checkpoint.
 pub struct Frozen {
     pub prefix: Prefix,
-    pub writes: Arc<Overlay>,
+    pub writes: Layers,
     pub applied: Option<LogId>,
 }
 

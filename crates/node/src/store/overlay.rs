@@ -19,6 +19,7 @@ const OVERHEAD_BYTES: usize = 80;
 /// `None` removes.
 type Value = Option<Box<[u8]>>;
 
+#[derive(Clone)]
 pub struct Overlay {
     /// The keys below this one are hashed.
     first_ordered: &'static [u8],

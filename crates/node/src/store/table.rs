@@ -2,18 +2,14 @@
 //!
 //! Writes reach the engine only at a checkpoint, sorted and in bulk. Until then the log holds them.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use linkraft_schema::codec::{self, Versioned};
+use linkraft_storage::{Engine, Key, Prefix, Reader, Visit, prefixed};
 use linkraft_supervisor::Result;
-use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::overlay::Overlay;
-use linkraft_storage::{Engine, Key, Prefix, Visit, prefixed};
-
-/// A view that needs more old values than this is given up; its reader starts again.
-const UNDO_BYTES: usize = 128 << 20;
+use super::layers::Layers;
 
 /// Ordered keys and values.
 pub trait Read {
@@ -31,24 +27,14 @@ pub trait Read {
 pub struct Table {
     engine: Arc<dyn Engine>,
     prefix: Prefix,
-    recent: Overlay,
+    recent: Layers,
     /// The writes that a checkpoint is committing. They hide its progress from readers.
-    frozen: Arc<Overlay>,
-    views: Vec<Weak<Mutex<Undo>>>,
+    frozen: Layers,
 }
-
-/// The value that each key changed since a view was opened had then.
-pub type Undo = Overlay;
 
 impl Table {
     pub fn new(engine: Arc<dyn Engine>, prefix: Prefix) -> Self {
-        Self {
-            engine,
-            prefix,
-            recent: Overlay::default(),
-            frozen: Arc::default(),
-            views: Vec::new(),
-        }
+        Self { engine, prefix, recent: Layers::default(), frozen: Layers::default() }
     }
 
     pub fn prefix(&self) -> Prefix {
@@ -66,48 +52,62 @@ impl Table {
             codec::encode_into(value, scratch);
             scratch[..].into()
         });
-        self.write(key, Some(encoded))
+        self.recent.insert(key, Some(encoded));
+        Ok(())
     }
 
     pub fn remove(&mut self, key: Key) -> Result<()> {
-        self.write(key, None)
-    }
-
-    fn write(&mut self, key: Key, value: Option<Box<[u8]>>) -> Result<()> {
-        self.views
-            .retain(|view| view.upgrade().is_some_and(|undo| undo.lock().bytes() <= UNDO_BYTES));
-        for undo in self.views.iter().filter_map(Weak::upgrade) {
-            let mut undo = undo.lock();
-            if undo.get(&key).is_none() {
-                undo.insert(key.clone(), self.with_value(&key, |value| Ok(value.into()))?);
-            }
-        }
-        self.recent.insert(key, value);
+        self.recent.insert(key, None);
         Ok(())
     }
 
     /// Hands the recent writes to a checkpoint, which calls [`Self::thaw`] once they are committed.
-    pub fn freeze(&mut self) -> Arc<Overlay> {
+    pub fn freeze(&mut self) -> Layers {
         let next = self.recent.successor();
-        self.frozen = Arc::new(std::mem::replace(&mut self.recent, next));
+        self.frozen = std::mem::replace(&mut self.recent, next);
         self.frozen.clone()
     }
 
     pub fn thaw(&mut self) {
-        self.frozen = Arc::default();
+        self.frozen = Layers::default();
     }
 
-    /// Starts keeping old values, for as long as the result lives.
-    pub fn open_view(&mut self) -> Arc<Mutex<Undo>> {
-        let undo = Arc::new(Mutex::new(Undo::ordered()));
-        self.views.push(Arc::downgrade(&undo));
-        undo
+    /// It copies and reads nothing, and nothing that later happens to the table shows in it.
+    pub fn snapshot(&self) -> TableSnapshot {
+        TableSnapshot {
+            stored: self.engine.snapshot(self.prefix),
+            prefix: self.prefix,
+            writes: self.frozen.under(&self.recent),
+            is_flattened: false,
+        }
     }
+}
 
-    /// Whether old values are still being kept in `undo`.
-    pub fn keeps(&self, undo: &Arc<Mutex<Undo>>) -> bool {
-        self.views.iter().any(|view| view.as_ptr() == Arc::as_ptr(undo))
+/// Reads a key from the write that memory has of it, or else from the engine.
+fn with_value<T>(
+    written: Option<Option<&[u8]>>,
+    (stored, prefix): (&dyn Reader, Prefix),
+    key: &[u8],
+    read: impl FnOnce(&[u8]) -> Result<T>,
+) -> Result<Option<T>> {
+    match written {
+        Some(written) => written.map(read).transpose(),
+        None => stored.get(&prefixed(prefix, key))?.as_deref().map(read).transpose(),
     }
+}
+
+fn scan(
+    writes: &Layers,
+    (stored, prefix): (&dyn Reader, Prefix),
+    (from, until): (&[u8], &[u8]),
+    visit: Visit<'_>,
+) -> Result<()> {
+    let below = |visit: Visit<'_>| {
+        let mut without_prefix =
+            |key: &[u8], value: &[u8]| visit(&key[size_of::<Prefix>()..], value);
+        stored.scan(&prefixed(prefix, from), &prefixed(prefix, until), &mut without_prefix)
+    };
+    writes.scan_over((from, until), &below, visit)
 }
 
 impl Read for Table {
@@ -116,46 +116,43 @@ impl Read for Table {
         key: &[u8],
         read: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
-        match self.recent.get(key).or_else(|| self.frozen.get(key)) {
-            Some(written) => written.map(read).transpose(),
-            None => self.engine.get(&prefixed(self.prefix, key))?.as_deref().map(read).transpose(),
-        }
+        let written = self.recent.get(key).or_else(|| self.frozen.get(key));
+        with_value(written, (&*self.engine, self.prefix), key, read)
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
-        let stored = |visit: Visit<'_>| {
-            let mut without_prefix =
-                |key: &[u8], value: &[u8]| visit(&key[size_of::<Prefix>()..], value);
-            self.engine.scan(
-                &prefixed(self.prefix, from),
-                &prefixed(self.prefix, until),
-                &mut without_prefix,
-            )
-        };
-        let checkpointed = |visit: Visit<'_>| self.frozen.scan_over((from, until), stored, visit);
-        self.recent.scan_over((from, until), checkpointed, visit)
+        scan(&self.frozen.under(&self.recent), (&*self.engine, self.prefix), (from, until), visit)
     }
 }
 
-/// A table as it was when a view was opened.
-pub struct Earlier<'a> {
-    pub table: &'a Table,
-    pub undo: &'a Undo,
+/// A table as it was at one moment. It outlasts checkpoints, and the table's deletion too.
+pub struct TableSnapshot {
+    stored: Box<dyn Reader>,
+    prefix: Prefix,
+    writes: Layers,
+    is_flattened: bool,
 }
 
-impl Read for Earlier<'_> {
+impl TableSnapshot {
+    /// Sorts the writes that were in memory, once, so that each of many scans need not.
+    pub fn for_scans(&mut self) -> &Self {
+        if !std::mem::replace(&mut self.is_flattened, true) {
+            self.writes = self.writes.flattened();
+        }
+        self
+    }
+}
+
+impl Read for TableSnapshot {
     fn with_value<T>(
         &self,
         key: &[u8],
         read: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
-        match self.undo.get(key) {
-            Some(old) => old.map(read).transpose(),
-            None => self.table.with_value(key, read),
-        }
+        with_value(self.writes.get(key), (&*self.stored, self.prefix), key, read)
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
-        self.undo.scan_over((from, until), |visit| self.table.scan(from, until, visit), visit)
+        scan(&self.writes, (&*self.stored, self.prefix), (from, until), visit)
     }
 }

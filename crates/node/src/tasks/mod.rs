@@ -44,6 +44,7 @@ impl Node {
         loop {
             ticks.tick().await;
             for replica in self.replicas().iter().filter(|replica| replica.raft.is_leader()) {
+                replica.note_committed();
                 // A group that has stopped is noticed by `maintain_memberships`.
                 replica.raft.trigger().tick().await.ok();
             }
@@ -57,6 +58,7 @@ impl Node {
             self.exports.drop_abandoned();
             for replica in self.replicas() {
                 replica.incoming.drop_if_abandoned();
+                replica.network.outgoing.drop_abandoned();
                 replica.state.drop_old_marks();
             }
         }

@@ -87,7 +87,7 @@ impl Bench {
     }
 
     fn digest(&self) -> [u8; 32] {
-        self.state.view().unwrap().digest().unwrap().unwrap()
+        self.state.view().unwrap().unwrap().digest().unwrap()
     }
 
     fn link(&self, code: &str) -> Option<Record> {

@@ -212,8 +212,8 @@ fn move_by_snapshot(from: &Bench, view: View, digest_at_opening: [u8; 32]) -> Be
 }
 
 fn restored_from(from: &Bench) -> Bench {
-    let (mut to, mut view) = (Bench::new(from.engine), from.state.view().unwrap());
-    while let Some(chunk) = view.next_chunk().unwrap().unwrap() {
+    let (mut to, mut view) = (Bench::new(from.engine), from.state.view().unwrap().unwrap());
+    while let Some(chunk) = view.next_chunk().unwrap() {
         let saved: Vec<Saved> = chunk.items().unwrap();
         to.command(None, vec![Op::Restore(saved.clone()), Op::Restore(saved)]);
     }
@@ -250,7 +250,7 @@ proptest! {
                     bench = bench.restart();
                     prop_assert_eq!(bench.digest(), before);
                 }
-                Action::OpenView => open_view = Some((bench.state.view().unwrap(), bench.digest())),
+                Action::OpenView => open_view = Some((bench.state.view().unwrap().unwrap(), bench.digest())),
                 Action::MoveBySnapshot => {
                     if let Some((view, digest)) = open_view.take() {
                         bench = move_by_snapshot(&bench, view, digest);

@@ -52,7 +52,7 @@ impl StoreBuilder<Types, GroupLog, StateMachine, TempDir> for RealStores {
     async fn build(&self) -> Result<(TempDir, GroupLog, StateMachine), StorageError<Types>> {
         let Bench { state, folder, .. } = Bench::new(self.0);
         let (log, supervisor) = (new_log(folder.path()), Supervisor::default());
-        Ok((folder, log, StateMachine { state, supervisor }))
+        Ok((folder, log, StateMachine { state, outgoing: Arc::default(), supervisor }))
     }
 }
 
@@ -122,5 +122,30 @@ fn half_a_snapshot_is_ignored_and_swept_away() {
         let bench = bench.restart();
         assert!(!bench.state.store().sweep().unwrap());
         assert_eq!(bench.digest(), before);
+    }
+}
+
+#[test]
+fn a_view_outlasts_heavy_writes_and_the_deletion_of_its_replica() {
+    let url = format!("https://example.com/{}", "x".repeat(30_000));
+    for engine in ENGINES {
+        let mut bench = Bench::new(engine);
+        let store = bench.state.store().clone();
+        let add = |bench: &mut Bench, round: usize| {
+            let link = |number| create(&format!("{round}-{number}"), Naming::Custom, &url);
+            bench.command(None, (0..20).map(link).map(Op::Create).collect());
+        };
+        add(&mut bench, 0);
+        store.checkpoint(Duration::ZERO).unwrap();
+        add(&mut bench, 1);
+        let (before, view) = (bench.digest(), bench.state.view().unwrap().unwrap());
+        for round in 2..20 {
+            add(&mut bench, round);
+            store.checkpoint(Duration::ZERO).unwrap();
+        }
+        bench.state.discard();
+        while store.sweep().unwrap() {}
+        assert!(bench.state.view().unwrap().is_none());
+        assert_eq!(view.digest().unwrap(), before);
     }
 }

@@ -73,7 +73,8 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
         }
     });
     let nodes: Vec<NodeStatus> = nodes.collect();
-    settled &= nodes.iter().all(|node| !node.leaving);
+    // A node that has joined gets its replicas only once it is up.
+    settled &= nodes.iter().all(|node| node.up && !node.leaving);
     ClusterStatus {
         id: directory.cluster.to_string(),
         settled,
