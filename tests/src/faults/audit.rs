@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::join_all;
+use linkraft_client::Client;
 use linkraft_core::api::{Link, ListQuery, Verification};
 use linkraft_core::limits;
 
@@ -57,25 +58,28 @@ pub async fn follow_all(bed: &mut Testbed, traffic: &Traffic, links: Vec<Arc<Mad
     }
 }
 
-/// What the traffic's domains hold, from one round or from all.
-pub async fn list(bed: &mut Testbed, round: Option<usize>) -> Vec<Link> {
-    let client = bed.cluster[0].client();
-    let mut query = ListQuery {
-        tag: round.map(|round| round.to_string()),
-        deleted: Some(true),
-        limit: Some(limits::PAGE_LINKS),
-        ..ListQuery::default()
-    };
-    let mut links = Vec::new();
+/// Shows `see` each link that the query finds, deleted ones too.
+pub async fn each_listed(client: &Client, query: ListQuery, mut see: impl FnMut(Link)) {
+    let mut query = ListQuery { deleted: Some(true), limit: Some(limits::PAGE_LINKS), ..query };
     loop {
         let page = client.list(&query).await.expect("links are listed");
-        let is_ours = |link: &Link| DOMAINS.iter().any(|domain| domain.host == link.domain);
-        links.extend(page.links.into_iter().filter(is_ours));
+        page.links.into_iter().for_each(&mut see);
         query.cursor = page.next;
         if query.cursor.is_none() {
-            return links;
+            return;
         }
     }
+}
+
+/// What the traffic's domains hold, from one round or from all.
+pub async fn list(bed: &mut Testbed, round: Option<usize>) -> Vec<Link> {
+    let (client, mut links) = (bed.cluster[0].client(), Vec::new());
+    for domain in DOMAINS {
+        let (domain, tag) = (Some(domain.host.into()), round.map(|round| round.to_string()));
+        let query = ListQuery { domain, tag, ..ListQuery::default() };
+        each_listed(&client, query, |link| links.push(link)).await;
+    }
+    links
 }
 
 /// One comparison of the replicas, if the router could make it.

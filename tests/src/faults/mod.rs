@@ -25,8 +25,9 @@ pub use report::{Report, Round};
 pub use round::run;
 pub use testbed::Disk;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {
+    #[default]
     Fjall,
     Sled,
     /// Both, in one cluster.
@@ -34,13 +35,18 @@ pub enum Engine {
 }
 
 /// What to run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Plan {
     /// One for each round.
     pub rounds: Vec<&'static Scenario>,
     pub engine: Engine,
     /// One node without peers, in place of three nodes and a router.
     pub single: bool,
+    /// Whether thousands of links a second are written too, into a store many times its cache.
+    pub heavy: bool,
+    /// How many links are loaded first, in a heavy run and by the scenarios that copy a large store.
+    /// Each has a number of its own otherwise.
+    pub links: Option<usize>,
     pub seed: u64,
     /// A value for `LINKRAFT_BREAK`.
     pub breakage: Option<String>,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use linkraft_core::api::ClusterStatus;
 use rand::prelude::*;
 
 use super::model::{self, History, Ledger, Timeline};
 use super::testbed::{Testbed, view};
-use super::traffic::{Temper, Traffic};
+use super::traffic::{Bulk, BulkFlow, Temper, Traffic};
 use super::{Need, Plan, Report, Round, Scenario, audit};
 use crate::{Lab, wait};
 
@@ -21,6 +22,10 @@ pub const REQUESTS_DURING_FAULT: u64 = 30;
 const TRAFFIC_AFTER_FAULT: Duration = Duration::from_secs(1);
 /// Comparing replicas reads every link, and a difference lasts, so it is not done in every round.
 const ROUNDS_A_VERIFICATION: usize = 10;
+/// What a heavy run loads first. With the smallest cache, the engine has 2 MiB for these 40 MB.
+const HEAVY_LINKS: usize = 40_000;
+const HEAVY_URL_BYTES: usize = 1000;
+const HEAVY_LINKS_BEFORE_FAULT: usize = 2000;
 
 /// What a scenario works with.
 pub struct Stage<'a> {
@@ -29,12 +34,17 @@ pub struct Stage<'a> {
     pub rng: &'a mut StdRng,
     /// The cluster just before the fault.
     pub before: ClusterStatus,
+    /// See [`Plan::links`].
+    pub links: Option<usize>,
     pub figures: Vec<String>,
 }
 
 struct Run {
     bed: Testbed,
     traffic: Arc<Traffic>,
+    /// The writers of a heavy run.
+    bulk: Option<Arc<Bulk>>,
+    links: Option<usize>,
     rng: StdRng,
     ledger: Ledger,
     timeline: Timeline,
@@ -48,6 +58,8 @@ pub async fn run(lab: &Lab, plan: &Plan, mut progress: impl FnMut(&Round)) -> Re
     let mut run = Run {
         bed: Testbed::new(lab, plan, traffic.clone(), own_disks).await,
         traffic,
+        bulk: None,
+        links: plan.links,
         rng: StdRng::seed_from_u64(!plan.seed),
         ledger: Ledger::default(),
         timeline: Timeline { began: Instant::now(), connected: None },
@@ -56,6 +68,9 @@ pub async fn run(lab: &Lab, plan: &Plan, mut progress: impl FnMut(&Round)) -> Re
     let mut place = String::from("founding");
     let course = async {
         run.bed.found().await;
+        if plan.heavy {
+            run.load().await;
+        }
         for (index, scenario) in plan.rounds.iter().enumerate() {
             place = format!("round {} ({})", index + 1, scenario.name);
             let round = run.round(scenario).await;
@@ -85,24 +100,38 @@ pub async fn run(lab: &Lab, plan: &Plan, mut progress: impl FnMut(&Round)) -> Re
 }
 
 impl Run {
+    async fn load(&mut self) {
+        let (client, traffic) = (self.bed.cluster[0].client(), self.traffic.clone());
+        let (router, links) = (move || traffic.any_router(), self.links.unwrap_or(HEAVY_LINKS));
+        self.bulk = Some(Bulk::load(&client, router, links, HEAVY_URL_BYTES).await);
+    }
+
     async fn round(&mut self, scenario: &'static Scenario) -> Round {
         let (bed, traffic, began) = (&mut self.bed, &self.traffic.clone(), Instant::now());
         let (sent, acknowledged) = (traffic.sent(), traffic.acknowledged());
         self.timeline = Timeline { began, connected: None };
         let (before, flow) = (bed.settled().await, traffic.start());
-        let is_warm = || traffic.acknowledged() >= acknowledged + WRITES_BEFORE_FAULT;
+        let bulk = self.bulk.as_ref();
+        let bulk_flow = bulk.map(Bulk::start);
+        let is_warm = || {
+            traffic.acknowledged() >= acknowledged + WRITES_BEFORE_FAULT
+                && bulk.is_none_or(|bulk| bulk.figures().acknowledged >= HEAVY_LINKS_BEFORE_FAULT)
+        };
         bed.until("writes are acknowledged", async |_| is_warm().then_some(())).await;
 
         let sent_before = traffic.sent();
-        let mut stage = Stage { bed, traffic, rng: &mut self.rng, before, figures: Vec::new() };
+        let (rng, links) = (&mut self.rng, self.links);
+        let mut stage = Stage { bed, traffic, rng, before, links, figures: Vec::new() };
         (scenario.fault)(&mut stage).await;
-        let (figures, requests_during_fault) = (stage.figures, traffic.sent() - sent_before);
+        let (mut figures, requests_during_fault) = (stage.figures, traffic.sent() - sent_before);
         assert!(requests_during_fault >= REQUESTS_DURING_FAULT, "too little traffic met the fault");
 
         traffic.set_temper(Temper::Patient);
         bed.heal().await;
         wait::within(TRAFFIC_AFTER_FAULT, async || bed.settled_view().await).await;
-        flow.finish().await;
+        let (_, bulk_serials) =
+            tokio::join!(flow.finish(), OptionFuture::from(bulk_flow.map(BulkFlow::finish)));
+        figures.extend(bulk.map(|bulk| bulk.figures().to_string()));
         bed.settled().await;
         let connected = Instant::now();
         self.timeline.connected = Some(connected);
@@ -111,6 +140,9 @@ impl Run {
         audit::read_contested_codes(bed, traffic, connected).await;
         audit::follow_all(bed, traffic, traffic.with_history(History::links)).await;
         let listed = audit::list(bed, Some(number)).await;
+        if let Some((bulk, serials)) = bulk.zip(bulk_serials) {
+            self.report.findings.extend(bulk.check_flow(&bed.cluster[0].client(), serials).await);
+        }
         if number % ROUNDS_A_VERIFICATION == 0 {
             self.report.findings.extend(audit::verify(bed).await);
         }
@@ -142,5 +174,9 @@ impl Run {
         audit::follow_all(&mut self.bed, &self.traffic, unlimited.cloned().collect()).await;
         self.judge(&self.traffic.take_history());
         self.report.links_checked = self.ledger.links().count();
+        if let Some(bulk) = &self.bulk {
+            self.report.findings.extend(bulk.check_all(&self.bed.cluster[0].client()).await);
+            self.report.links_checked += bulk.acknowledged();
+        }
     }
 }

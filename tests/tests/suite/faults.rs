@@ -6,7 +6,7 @@ const SHOWN_LOG_LINES: usize = 40;
 
 async fn survives(engine: Engine, scenarios: &[&str]) {
     let rounds = scenarios.iter().map(|name| Scenario::named(name).expect("a scenario")).collect();
-    let plan = Plan { rounds, engine, single: false, seed: 1, breakage: None };
+    let plan = Plan { rounds, engine, seed: 1, ..Plan::default() };
     let report = faults::run(&crate::lab().await, &plan, |round| println!("{round}")).await;
     for (name, log) in &report.logs {
         let lines: Vec<&str> = log.lines().collect();

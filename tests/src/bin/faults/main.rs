@@ -19,6 +19,8 @@ const BREAKAGES: [(&str, &str, &[&str]); 3] = [
 ];
 const ROUNDS_TO_EXPOSE: usize = 30;
 const CLUSTERS_TO_EXPOSE: u64 = 5;
+/// Copying and reading back take longer as a store grows, so a heavy run starts afresh this often.
+const HEAVY_ROUNDS_A_CLUSTER: usize = 10;
 
 /// Runs faults against real Linkraft processes, and checks the promises.
 #[derive(Parser)]
@@ -35,6 +37,12 @@ struct Args {
     /// Use one node without peers
     #[arg(long)]
     single: bool,
+    /// Also write thousands of links a second, into a store many times its cache
+    #[arg(long)]
+    heavy: bool,
+    /// How many links are loaded first, by `--heavy` and by the scenarios that copy a large store
+    #[arg(long)]
+    links: Option<usize>,
     /// [default: a random one]
     #[arg(long)]
     seed: Option<u64>,
@@ -71,7 +79,8 @@ impl Args {
     }
 
     fn plan(&self, rounds: Vec<&'static Scenario>, seed: u64) -> Plan {
-        Plan { rounds, engine: self.engine, single: self.single, seed, breakage: None }
+        let Self { engine, single, heavy, links, .. } = *self;
+        Plan { rounds, engine, single, heavy, links, seed, breakage: None }
     }
 
     async fn run(&self, plan: &Plan) -> Report {
@@ -144,7 +153,12 @@ impl Args {
             _ => names.iter().map(|name| self.named(name)).collect::<Result<_>>()?,
         };
         let rounds = self.rounds.unwrap_or(scenarios.len());
-        self.must_pass(self.plan(scenarios.into_iter().cycle().take(rounds).collect(), seed)).await
+        let rounds: Vec<_> = scenarios.into_iter().cycle().take(rounds).collect();
+        let rounds_a_cluster = if self.heavy { HEAVY_ROUNDS_A_CLUSTER } else { usize::MAX };
+        for (later, rounds) in (0..).zip(rounds.chunks(rounds_a_cluster)) {
+            self.must_pass(self.plan(rounds.to_vec(), seed.wrapping_add(later))).await?;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The faults. Each scenario does its harm and waits until the traffic has met it; the round then
 //! heals the network and starts whatever is down.
 
+mod catch_up;
 mod clients;
 mod clock;
 mod crashes;
@@ -148,6 +149,10 @@ scenarios! {
     "lone-reboot" [Peers] lone_reboot::serves_what_it_holds, "kill two of three nodes, and restart the third";
     "lone-reboot-edit" [Peers] lone_reboot::never_goes_back, "kill every node just after one has served an edit, and restart that one";
     "lone-reboot-clock" [Peers, Faketime] lone_reboot::with_a_wrong_clock, "restart the only survivor with its wall clock set back or ahead";
+    "catch-up" [Peers, Quiet] catch_up::with_a_small_cache, "wipe a node under heavy writes, with one shard many times its cache";
+    "catch-up-defaults" [Peers, Quiet] catch_up::with_defaults, "the same with default settings and five million links";
+    "copy-interrupted" [Peers, Quiet] catch_up::interrupt_a_copy, "pause a leader's followers while it sends a large snapshot";
+    "grow" [Peers, Quiet] catch_up::grow, "grow from one node to three under heavy writes";
     "failover" [Peers, Quiet] figures::failover, "time ten failovers";
     "small-memory" [Root, Quiet] small_memory::a_million_links, "import and visit a million links in 256 MB";
     "overload" [Quiet] overload::tenfold, "offer ten times the sustainable load";

@@ -42,7 +42,7 @@ pub async fn there_and_back(stage: &mut Stage<'_>) {
         |bed: &Testbed| NODES.map(|node| bed.network.harm_both_ways(node, SPARE, DELAY));
     slow_down(stage.bed);
     stage.bed.spawn(SPARE);
-    // A cluster also looks settled while its new member is not up yet.
+    // A cluster is also settled before the new node has asked to join.
     let has_grown = |status: &ClusterStatus| {
         status.settled && status.nodes.iter().filter(|node| node.replicas > 0).count() > NODES.len()
     };

@@ -29,6 +29,8 @@ pub const PRINT: Domain =
 pub const COUNTER: Domain =
     Domain { host: "counter.test", preset: Preset::Counter, serve_stale: HOUR };
 pub const DOMAINS: [&Domain; 5] = [&HASH, &COUNTER, &PRIVATE, &PRINT, &SNOWFLAKE];
+/// Heavy writes go here, and no others.
+pub const BULK: Domain = Domain { host: "bulk.test", preset: Preset::Hash, serve_stale: HOUR };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {

@@ -2,10 +2,12 @@
 //!
 //! Each finding is a line that starts with its kind, such as `lost:` or `false 404:`.
 
+mod bulk;
 mod history;
 mod ledger;
 mod register;
 
+pub use bulk::{BulkComparison, BulkLedger};
 pub use history::*;
 pub use ledger::Ledger;
 pub use register::Timeline;

@@ -2,6 +2,7 @@
 //!
 //! Calls start on a clock and do not wait for one another, so a stalled router cannot stop them.
 
+mod bulk;
 mod contests;
 mod creates;
 mod http;
@@ -18,6 +19,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::MissedTickBehavior;
 
+pub use self::bulk::{Bulk, BulkFlow};
 pub use self::http::{Ask, Outcome, PATIENCE};
 use super::model::{History, Made};
 use crate::{Answer, Http};

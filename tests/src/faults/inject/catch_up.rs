@@ -1,0 +1,176 @@
+//! Copying large shards to an empty node while heavy writes go on.
+//!
+//! Each scenario has a cluster of its own, because it needs its own settings and a store of a known size.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use linkraft_core::api::ClusterStatus;
+
+use crate::faults::round::Stage;
+use crate::faults::testbed::view;
+use crate::faults::traffic::{Bulk, BulkFlow};
+use crate::{Cluster, wait};
+
+/// A call that takes this long has met a stall. An election takes under a second.
+const STALL: Duration = Duration::from_secs(3);
+/// On top of the usual patience, a copy is given this long for each link.
+const COPY_TIME_A_LINK: Duration = Duration::from_micros(500);
+/// How much is written before a change begins, and after it has ended.
+const STEADY_LINKS: usize = 8000;
+/// Longer than a leader's lease, and shorter than the silence that ends a connection.
+const HICCUP: Duration = Duration::from_millis(1200);
+
+struct Setup {
+    flags: &'static [(&'static str, &'static str)],
+    links: usize,
+    url_bytes: usize,
+}
+
+/// One shard that is many times the cache, so that a copy lasts for many checkpoints.
+const SMALL_CACHE: Setup =
+    Setup { flags: &[("shards", "1"), ("cache-mb", "8")], links: 250_000, url_bytes: 500 };
+const DEFAULTS: Setup = Setup { flags: &[], links: 5_000_000, url_bytes: 100 };
+
+/// A loaded cluster, whose first node takes steady writes.
+struct Busy {
+    cluster: Cluster,
+    bulk: Arc<Bulk>,
+    flow: BulkFlow,
+    links: usize,
+}
+
+impl Busy {
+    async fn start(stage: &mut Stage<'_>, nodes: usize, setup: &Setup) -> Self {
+        let engine = stage.bed.cluster[0].flags["engine"].clone();
+        let flags = [setup.flags, &[("engine", &engine)]].concat();
+        let cluster = Cluster::start(stage.bed.lab(), nodes, &flags).await;
+        let (links, router) = (stage.links.unwrap_or(setup.links), cluster[0].http.clone());
+        let router = move || Some(router.clone());
+        let bulk = Bulk::load(&cluster[0].client(), router, links, setup.url_bytes).await;
+        stage.figures.push(format!("loading: {}", bulk.figures()));
+        let busy = Self { flow: bulk.start(), cluster, bulk, links };
+        busy.write_steadily().await;
+        stage.figures.push(format!("before: {}", busy.bulk.take_figures()));
+        busy
+    }
+
+    async fn write_steadily(&self) {
+        let goal = self.bulk.figures().acknowledged + STEADY_LINKS;
+        wait::until("batches are taken", async || self.bulk.figures().acknowledged >= goal).await;
+    }
+
+    /// How many snapshots have been begun, of each group to each node.
+    fn snapshots(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for server in &self.cluster.servers {
+            for line in server.whole_log().lines() {
+                if let Some((_, copy)) = line.split_once("sending a snapshot of ") {
+                    *counts.entry(copy.into()).or_default() += 1;
+                }
+            }
+        }
+        counts
+    }
+
+    /// Waits until `holds` is true of the cluster, and panics as soon as a copy is begun again.
+    async fn until(&self, what: &str, holds: impl Fn(&ClusterStatus) -> bool) -> ClusterStatus {
+        let limit = wait::PATIENCE + COPY_TIME_A_LINK * self.links as u32;
+        let mut last = None;
+        let status = wait::within(limit, async || {
+            let snapshots = self.snapshots();
+            assert!(snapshots.values().all(|&n| n == 1), "a copy was begun again: {snapshots:?}");
+            last = view(&self.cluster[0].http).await;
+            last.clone().filter(&holds)
+        });
+        let (status, figures) = (status.await, self.bulk.figures());
+        let shards = last.map(|status| status.shards);
+        status.unwrap_or_else(|| panic!("gave up waiting for: {what}\n{figures}\n{shards:?}"))
+    }
+
+    /// Notes how the writes have fared since the last such note, which must be well.
+    fn assert_unharmed(&self, stage: &mut Stage<'_>, during: &str) {
+        let figures = self.bulk.take_figures();
+        stage.figures.push(format!("{during}: {figures}"));
+        let is_unharmed = figures.failed_calls == 0 && figures.slowest_call < STALL;
+        assert!(is_unharmed, "writes failed or stalled: {:#?}", stage.figures);
+    }
+
+    /// Ends the writes, and reads everything back.
+    async fn finish(self, stage: &mut Stage<'_>) {
+        let snapshots = self.snapshots();
+        let Self { mut cluster, bulk, flow, .. } = self;
+        flow.finish().await;
+        let shards = cluster.start_all().await.shards.len();
+        let findings = bulk.check_all(&cluster[0].client()).await;
+        assert!(findings.is_empty(), "{findings:#?}");
+        let verification = cluster[0].client().verify().await.expect("the replicas are compared");
+        assert!(verification.ok, "replicas differ: {verification:?}");
+        stage.figures.push(format!(
+            "snapshots, for {shards} shards and meta: {snapshots:?}; \
+             all {} links read back, and the replicas agree",
+            bulk.acknowledged()
+        ));
+    }
+}
+
+/// The second node is stopped the moment that this is said to be safe, so the wiped one is needed.
+async fn wipe_and_catch_up(stage: &mut Stage<'_>, setup: &Setup) {
+    let mut busy = Busy::start(stage, 3, setup).await;
+    let began = Instant::now();
+    busy.cluster[2].wipe().spawn();
+    // The founders are nodes 1 to 3, so the wiped one returns as node 4.
+    let is_safe = |status: &ClusterStatus| {
+        let node = |id| status.nodes.iter().find(|node| node.id == id);
+        node(4).is_some() && node(2).is_some_and(|node| node.safe_to_stop)
+    };
+    busy.until("the wiped node has caught up", is_safe).await;
+    busy.assert_unharmed(stage, &format!("catching up, for {:.1?}", began.elapsed()));
+    busy.cluster[1].stop().await;
+    busy.write_steadily().await;
+    busy.assert_unharmed(stage, "stopping a node that was safe to stop");
+    busy.finish(stage).await;
+}
+
+pub async fn with_a_small_cache(stage: &mut Stage<'_>) {
+    wipe_and_catch_up(stage, &SMALL_CACHE).await;
+}
+
+pub async fn with_defaults(stage: &mut Stage<'_>) {
+    wipe_and_catch_up(stage, &DEFAULTS).await;
+}
+
+/// The leader hears from nobody for a moment, in the middle of a copy. Should that cost it the lead,
+/// its successor has to make a copy of its own.
+pub async fn interrupt_a_copy(stage: &mut Stage<'_>) {
+    const BEGUN: &str = "sending a snapshot of shard 0";
+    const INSTALLED: &str = "installed a snapshot of shard 0";
+    let mut busy = Busy::start(stage, 3, &Setup { links: 60_000, ..SMALL_CACHE }).await;
+    let cluster = &mut busy.cluster;
+    cluster[2].wipe().spawn();
+    let has_begun = |&place: &usize| cluster[place].log().contains(BEGUN);
+    let sender = wait::value("a copy begins", async || [0, 1].into_iter().find(has_begun)).await;
+    let others = [1 - sender, 2];
+    others.iter().for_each(|&place| cluster[place].pause());
+    assert!(!cluster[2].log().contains(INSTALLED), "the copy ended before it was interrupted");
+    tokio::time::sleep(HICCUP).await;
+    others.iter().for_each(|&place| cluster[place].resume());
+    cluster[2].logs(INSTALLED).await;
+    assert_eq!(cluster[sender].log().matches(BEGUN).count(), 1, "the copy was begun again");
+    busy.finish(stage).await;
+}
+
+pub async fn grow(stage: &mut Stage<'_>) {
+    let mut busy = Busy::start(stage, 1, &SMALL_CACHE).await;
+    let (began, flags) = (Instant::now(), busy.cluster[0].flags.clone());
+    for _ in 0..2 {
+        let joiner = busy.cluster.add_node();
+        joiner.flag("cache-mb", &flags["cache-mb"]).flag("engine", &flags["engine"]).spawn();
+    }
+    busy.until("three nodes are settled", |status| status.settled && status.nodes.len() == 3).await;
+    let took = began.elapsed();
+    busy.write_steadily().await;
+    busy.assert_unharmed(stage, &format!("growing, for {took:.1?}"));
+    busy.finish(stage).await;
+}
