@@ -166,10 +166,11 @@ impl Node {
         };
         let (outgoing, supervisor) = (network.outgoing.clone(), self.supervisor().clone());
         let machine = StateMachine { state, outgoing, supervisor };
-        let raft = Raft::new(id, Arc::new(raft::config(group)), network.clone(), log.clone(), machine)
-            .await
-            // A failure of the log or the store has been reported as such before this.
-            .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
+        let raft =
+            Raft::new(id, Arc::new(raft::config(group)), network.clone(), log.clone(), machine)
+                .await
+                // A failure of the log or the store has been reported as such before this.
+                .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
         self.replicas.write().insert(group, Arc::new(Replica::new(id, raft, log, network)));
         Ok(())
     }

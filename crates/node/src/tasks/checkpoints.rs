@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linkraft_storage::files::free_bytes;
 use linkraft_supervisor::Result;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -14,7 +13,7 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(24);
 /// Each checkpoint's interval and size are scaled by a draw from this. Replicas get the same writes,
 /// and would otherwise all be slow at the same moment.
 const CHECKPOINT_SPREAD: Range<f64> = 0.75..1.25;
-/// The logs that are kept for followers take at most one byte for this many that are still free.
+/// The logs that are kept for followers take at most one byte for this many that are free beyond the reserve.
 const FREE_BYTES_A_LOG_BYTE: u64 = 3;
 
 impl Node {
@@ -25,19 +24,18 @@ impl Node {
                 .await
                 .ok();
             self.checkpoint(idle_since.elapsed() / 2).await?;
-            self.purge_logs().await?;
+            self.purge_logs().await;
         }
     }
 
     /// The groups that keep their log for a follower share the disk's budget evenly.
-    async fn purge_logs(&self) -> Result<()> {
-        let (replicas, path) = (self.replicas(), self.folder.log_path());
-        let free = self.supervisor().on_disk(move || Ok(free_bytes(&path)?)).await?;
+    async fn purge_logs(&self) {
+        let (replicas, disk) = (self.replicas(), self.disk.usage().disk);
+        let free = disk.map_or(u64::MAX, |disk| disk.free_bytes.saturating_sub(disk.reserve_bytes));
         let keepers = replicas.iter().filter(|replica| replica.keeps_log_for_follower()).count();
         for replica in replicas {
             replica.purge_log(free / FREE_BYTES_A_LOG_BYTE / keepers.max(1) as u64).await;
         }
-        Ok(())
     }
 
     pub async fn checkpoint(&self, slack: Duration) -> Result<()> {

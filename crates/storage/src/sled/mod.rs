@@ -14,8 +14,8 @@ mod metadata;
 mod pages;
 mod run;
 mod scan;
-mod spinning;
 mod snapshot;
+mod spinning;
 #[cfg(test)]
 mod tests;
 mod volumes;
