@@ -8,8 +8,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::Server;
 use crate::wait::PATIENCE;
+use crate::{Http, Server};
 
 /// One answer, as it was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,20 +52,28 @@ pub async fn exchange_on(
     read_all(stream).await
 }
 
-/// Visits a code on many connections. The server is paused while the requests are sent, so that it
-/// finds them all at once.
-pub async fn visit_at_once(server: &mut Server, code: &str, count: usize) -> Vec<Response> {
+/// Visits a link with `max_visits` on many connections. The leader of its shard is paused while the
+/// requests are sent, so that they gather in the router and go into one command.
+pub async fn visit_at_once(
+    router: &Http,
+    leader: &mut Server,
+    code: &str,
+    count: usize,
+) -> Vec<Response> {
     rlimit::increase_nofile_limit(u64::MAX).expect("this process can raise its own limit");
     let request = format!("GET /{code} HTTP/1.1\r\nHost: s.example\r\nConnection: close\r\n\r\n");
     let mut streams = Vec::new();
     for _ in 0..count {
-        streams.push(TcpStream::connect(server.listen).await.expect("the server accepts"));
+        streams.push(TcpStream::connect(router.addr()).await.expect("the router accepts"));
     }
-    server.pause();
+    // This uses no visit, and puts the link into the router's cache.
+    router.request("HEAD", &format!("/{code}")).decided().await.is(200);
+    leader.pause();
     for stream in &mut streams {
         stream.write_all(request.as_bytes()).await.expect("a request fits in a socket's buffer");
     }
-    server.resume();
+    router.get("/-/live").await.is(200);
+    leader.resume();
     let answers = join_all(streams.into_iter().map(read_all)).await;
     answers.into_iter().flat_map(|answers| answers.expect("an answer")).collect()
 }

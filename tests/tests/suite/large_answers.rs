@@ -13,10 +13,11 @@ async fn every_one_of_many_visitors_to_the_largest_link_is_redirected() {
     let mut cluster = one_shard_and_a_router().await;
     let mut link = links::largest();
     (link["code"], link["max_visits"]) = (json!("a"), json!(VISITS));
-    cluster[1].http.new_link(link).await;
-    let answers = raw::visit_at_once(&mut cluster[1], "a", VISITS).await;
+    let router = cluster[1].http.clone();
+    router.new_link(link).await;
+    let answers = raw::visit_at_once(&router, &mut cluster[0], "a", VISITS).await;
     assert_eq!(raw::statuses(&answers), [302; VISITS]);
-    cluster[1].http.visit("a").await.is(410);
+    router.visit("a").await.is(410);
 }
 
 #[tokio::test]

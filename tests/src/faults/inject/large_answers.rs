@@ -19,7 +19,8 @@ pub async fn visit_the_largest_link(stage: &mut Stage<'_>) {
     let made = http.create(link.clone()).decided().await;
     assert!(matches!(made.status, 200 | 201), "{made:?}");
 
-    let answers = raw::visit_at_once(&mut stage.bed.cluster[follower], &key.code, VISITS).await;
+    let answers =
+        raw::visit_at_once(&http, &mut stage.bed.cluster[leader], &key.code, VISITS).await;
     let is_redirect = |answer: &&raw::Response| answer.header("location") == link["url"].as_str();
     let redirects = answers.iter().filter(is_redirect).count();
     assert!(redirects > VISITS / 2, "only {redirects} of {VISITS} visitors were redirected");
