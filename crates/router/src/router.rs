@@ -33,6 +33,7 @@ pub struct Config {
 pub struct Router {
     dispatcher: Arc<Dispatcher>,
     readiness: Arc<Readiness>,
+    shards: Arc<Shards>,
     clicks: Arc<Clicks>,
 }
 
@@ -74,10 +75,11 @@ impl Router {
             metrics.clone(),
             trusted_proxies,
         );
-        let service = Service::new(cluster, directory, shards, issuer, registry, serves_links);
+        let service =
+            Service::new(cluster, directory, shards.clone(), issuer, registry, serves_links);
         let redirector = serves_links.then_some(redirector);
         let dispatcher = Arc::new(Dispatcher::new(service, redirector, readiness.clone(), metrics));
-        Self { dispatcher, readiness, clicks }
+        Self { dispatcher, readiness, shards, clicks }
     }
 
     /// Opens `gate`, so that this router answers the requests that arrive there.
@@ -90,9 +92,10 @@ impl Router {
         self.readiness.begin_stopping();
     }
 
-    /// Stores the clicks that are still in memory. Call it once the requests have ended.
+    /// Stores the clicks that are still in memory, and gives back the visits that nobody received.
+    /// Call it once the requests have ended.
     pub async fn finish(&self) {
-        self.clicks.finish().await;
+        tokio::join!(self.clicks.finish(), self.shards.writes.refunds.finish());
     }
 }
 

@@ -24,7 +24,8 @@ fn links() -> Value {
         "query": {"forward_query": true},
         "moved": {"redirect_status": 301},
         "kept": {"redirect_status": 308, "forward_query": true},
-        "limited": {"max_visits": 60},
+        "limited": {"max_visits": 1_000_000},
+        "spent": {"max_visits": 1, "visits": 1},
         "off": {"disabled": true},
         "later": {"starts_at": "2999-01-01T00:00:00Z"},
     })

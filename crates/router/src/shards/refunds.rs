@@ -13,11 +13,12 @@ use linkraft_core::problem::Problem;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_schema::command::{Op, RequestId};
 use linkraft_schema::directory::Group;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 const QUEUED_VISITS: usize = 8192;
 const COMMAND_VISITS: usize = 512;
 const RESEND_PAUSE: Duration = Duration::from_millis(200);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Undelivered {
     key: LinkKey,
@@ -25,17 +26,34 @@ struct Undelivered {
     doubt: Option<(RequestId, usize)>,
 }
 
+/// Counts the visits in all shards' lanes.
+#[derive(Clone, Default)]
+pub struct Outstanding(watch::Sender<usize>);
+
+impl Outstanding {
+    /// Waits briefly for the lanes to empty, before the router stops.
+    pub async fn finish(&self) {
+        let mut count = self.0.subscribe();
+        if tokio::time::timeout(FINISH_TIMEOUT, count.wait_for(|&count| count == 0)).await.is_err()
+        {
+            tracing::warn!("stopping with visits that nobody received, and that may stay used");
+        }
+    }
+}
+
 /// One shard's lane.
 #[derive(Clone)]
-pub struct Refunds(mpsc::Sender<Undelivered>);
+pub struct Refunds {
+    visits: mpsc::Sender<Undelivered>,
+    outstanding: Outstanding,
+}
 
 impl Refunds {
-    pub fn start(cluster: &Arc<Cluster>, shard: ShardId) -> Self {
+    pub fn start(cluster: &Arc<Cluster>, shard: ShardId, outstanding: Outstanding) -> Self {
         let (visits, queue) = mpsc::channel(QUEUED_VISITS);
-        cluster
-            .supervisor()
-            .spawn("refund_lane", run_lane(cluster.clone(), Group::of(shard), queue));
-        Self(visits)
+        let lane = run_lane(cluster.clone(), Group::of(shard), queue, outstanding.clone());
+        cluster.supervisor().spawn("refund_lane", lane);
+        Self { visits, outstanding }
     }
 
     pub fn grant(&self, key: LinkKey) -> Grant {
@@ -55,8 +73,12 @@ impl Refunds {
     }
 
     fn queue(&self, visit: Undelivered) {
-        if let Err(error) = self.0.try_send(visit) {
-            tracing::warn!("a visit that nobody received stays used: {error}");
+        match self.visits.try_reserve() {
+            Ok(place) => {
+                self.outstanding.0.send_modify(|count| *count += 1);
+                place.send(visit);
+            }
+            Err(error) => tracing::warn!("a visit that nobody received stays used: {error}"),
         }
     }
 }
@@ -98,11 +120,16 @@ async fn used_visits(cluster: &Cluster, group: Group, request: RequestId) -> Vec
     }
 }
 
-async fn run_lane(cluster: Arc<Cluster>, group: Group, mut queue: mpsc::Receiver<Undelivered>) {
+async fn run_lane(
+    cluster: Arc<Cluster>,
+    group: Group,
+    mut queue: mpsc::Receiver<Undelivered>,
+    outstanding: Outstanding,
+) {
     let (mut session, mut visits) = (Session::default(), Vec::new());
     // The visits of one command are queued together, so only the latest has to be remembered.
     let (mut settled, mut used) = (None, Vec::new());
-    while queue.recv_many(&mut visits, COMMAND_VISITS).await > 0 {
+    while let taken @ 1.. = queue.recv_many(&mut visits, COMMAND_VISITS).await {
         let mut ops = Vec::new();
         for Undelivered { key, doubt } in visits.drain(..) {
             if let Some((request, _)) = doubt.filter(|&(request, _)| settled != Some(request)) {
@@ -112,12 +139,12 @@ async fn run_lane(cluster: Arc<Cluster>, group: Group, mut queue: mpsc::Receiver
                 ops.push(Op::ReturnVisit(key));
             }
         }
-        if ops.is_empty() {
-            continue;
+        if !ops.is_empty() {
+            let mut prepared = session.prepare(&cluster, &ops.iter().collect::<Vec<_>>());
+            while let Err(problem) = cluster.submit(group, &mut prepared).await {
+                pause_after(problem).await;
+            }
         }
-        let mut prepared = session.prepare(&cluster, &ops.iter().collect::<Vec<_>>());
-        while let Err(problem) = cluster.submit(group, &mut prepared).await {
-            pause_after(problem).await;
-        }
+        outstanding.0.send_modify(|count| *count -= taken);
     }
 }

@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use super::cache::Cache;
 use super::overloaded;
-use super::refunds::{Grant, Refunds};
+use super::refunds::{Grant, Outstanding, Refunds};
 
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
@@ -56,13 +56,17 @@ pub struct Writes {
     lanes: Vec<mpsc::Sender<Job>>,
     /// It has a permit for each byte that may wait in the lanes.
     queue_bytes: Semaphore,
+    /// The visits that have still to be given back.
+    pub refunds: Outstanding,
 }
 
 impl Writes {
     pub fn start(cluster: &Arc<Cluster>, cache: &Arc<Cache>) -> Self {
+        let outstanding = Outstanding::default();
         let start_lane = |shard| {
+            let refunds = Refunds::start(cluster, shard, outstanding.clone());
             let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-            let lane = run_lane(cluster.clone(), cache.clone(), shard, queue);
+            let lane = run_lane(cluster.clone(), cache.clone(), shard, refunds, queue);
             cluster.supervisor().spawn("write_lane", lane);
             jobs
         };
@@ -70,6 +74,7 @@ impl Writes {
             cluster: cluster.clone(),
             lanes: (0..cluster.directory().shards.count()).map(start_lane).collect(),
             queue_bytes: Semaphore::new(memory::scaled(QUEUED_BYTES).max(LEAST_QUEUED_BYTES)),
+            refunds: outstanding,
         }
     }
 
@@ -139,33 +144,27 @@ async fn run_lane(
     cluster: Arc<Cluster>,
     cache: Arc<Cache>,
     shard: ShardId,
+    refunds: Refunds,
     mut queue: mpsc::Receiver<Job>,
 ) {
-    let (group, refunds) = (Group::of(shard), Refunds::start(&cluster, shard));
-    let (mut session, mut jobs) = (Session::default(), Vec::<Job>::new());
+    let (group, mut session, mut jobs) = (Group::of(shard), Session::default(), Vec::<Job>::new());
     loop {
+        // The jobs that the last answer had no room for are under way, so they are never too late.
+        jobs.retain(|job| !job.answer.is_closed());
+        let mut next = None;
         if jobs.is_empty() {
             let Some(first) = queue.recv().await else { return };
-            jobs.push(first);
+            next = Some(first);
+            // Yielding lets the requests that have already arrived join this command.
+            tokio::task::yield_now().await;
         }
-        // Yielding lets the requests that have already arrived join this command.
-        tokio::task::yield_now().await;
-        let now = Instant::now();
-        let is_late = |job: &Job| {
-            job.outcomes.is_empty() && now.duration_since(job.queued_at) > QUEUE_TIMEOUT
-        };
-        let is_unwanted = |job: &Job| is_late(job) || job.answer.is_closed();
-        let refuse = |job: Job| {
-            let has_leader = cluster.leader(group).is_some();
-            job.fail(if has_leader { overloaded() } else { cluster.no_leader(group) });
-        };
-        jobs.extract_if(.., |job| is_unwanted(job)).for_each(refuse);
-        let mut weight: usize = jobs.iter().map(|job| job.weight).sum();
+        let (mut weight, now) = (jobs.iter().map(|job| job.weight).sum::<usize>(), Instant::now());
         while weight < COMMAND_BYTES
-            && let Ok(job) = queue.try_recv()
+            && let Some(job) = next.take().or_else(|| queue.try_recv().ok())
         {
-            if is_unwanted(&job) {
-                refuse(job);
+            if now.duration_since(job.queued_at) > QUEUE_TIMEOUT || job.answer.is_closed() {
+                let has_leader = cluster.leader(group).is_some();
+                job.fail(if has_leader { overloaded() } else { cluster.no_leader(group) });
             } else {
                 weight += job.weight;
                 jobs.push(job);
