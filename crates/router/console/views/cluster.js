@@ -98,11 +98,12 @@ export async function clusterView({ signal }) {
   /** @param {Cluster} cluster */
   function show(cluster) {
     const { nodes, shards } = cluster;
+    const isEveryShardCounted = shards.every(({ lag }) => Object.keys(lag).length > 0);
     fill(state, health(cluster));
     fill(totals, facts({
       "Nodes up": `${nodes.filter(({ up }) => up).length} of ${nodes.length}`,
       "Shards led": `${shards.filter(({ leader }) => leader !== null).length} of ${shards.length}`,
-      Links: (shards.every(({ lag }) => Object.keys(lag).length > 0) ? "" : "At least ") + count(shards.reduce((sum, { links }) => sum + links, 0)),
+      Links: (isEveryShardCounted ? "" : "At least ") + count(shards.reduce((sum, { links }) => sum + links, 0)),
     }, "tiles"));
     fill(table, grid(cluster, shown));
     for (const text of happenings(shown, cluster)) {
