@@ -63,12 +63,17 @@ impl Health<'_> {
         }
     }
 
-    /// The first group that would lack a caught-up majority if `node` stopped.
+    /// The first group that would lack a caught-up majority if `node` stopped, or that has a
+    /// majority with room for writes only thanks to `node`.
     pub fn needs(&self, node: NodeId) -> Option<Group> {
         let needs = |&(group, placement): &(Group, &Placement)| {
             let ready = self.of(group, placement).ready;
             let holds_up = |voters: Vec<NodeId>| {
-                has_majority(&voters, |voter| voter != node && ready.contains(&voter))
+                let stays = |voter| voter != node && ready.contains(&voter);
+                let has_room =
+                    |voter| self.reports.get(&voter).is_some_and(|it| it.has_room_for(0));
+                let takes_writes = group != Group::META && has_majority(&voters, has_room);
+                has_majority(&voters, |voter| stays(voter) && (!takes_writes || has_room(voter)))
             };
             // While a group moves, its old voters and its new ones may each need a majority.
             let old = placement.hosted().filter(|replica| !placement.joining.contains(replica));

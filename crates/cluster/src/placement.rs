@@ -236,7 +236,7 @@ mod tests {
 
     use super::*;
     use linkraft_rpc::calls::{NodeReport, ReplicaReport};
-    use linkraft_rpc::disk::DiskReport;
+    use linkraft_rpc::disk::{DiskLevel, DiskReport};
     use linkraft_schema::directory::{Catalog, ClusterId, Member};
 
     /// A cluster in which every step takes effect at once.
@@ -315,7 +315,11 @@ mod tests {
                     ))
                 });
                 let replicas: BTreeMap<_, _> = replicas.collect();
-                let disk = |&free_bytes| DiskReport { free_bytes, ..DiskReport::default() };
+                let disk = |&free_bytes| DiskReport {
+                    free_bytes,
+                    level: if free_bytes == 0 { DiskLevel::Full } else { DiskLevel::Ample },
+                    ..DiskReport::default()
+                };
                 NodeReport {
                     release: String::new(),
                     engine: String::new(),
@@ -424,6 +428,19 @@ mod tests {
         assert_eq!(model.settle(), 0);
         model.room.insert(4, 250);
         assert_eq!(model.settle(), 6);
+    }
+
+    #[test]
+    fn beside_one_full_node_only_that_one_is_safe_to_stop() {
+        let mut model = Model::new(2, &["", "", ""]);
+        let mut safe_after_filling = |full| {
+            model.room.insert(full, 0);
+            let health = Health { directory: &model.directory, reports: &model.reports() };
+            [1, 2, 3].map(|node| health.needs(node).is_none())
+        };
+        assert_eq!(safe_after_filling(3), [false, false, true]);
+        // Once writes are refused anyway, any one may stop to have its disk enlarged.
+        assert_eq!(safe_after_filling(2), [true; 3]);
     }
 
     #[test]

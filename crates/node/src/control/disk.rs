@@ -25,7 +25,9 @@ use crate::raft_types::weight;
 const MIB: u64 = 1 << 20;
 /// For the log's journals and tables, and for the writes that arrive before a full disk is noticed.
 const LOG_RESERVE_BYTES: u64 = 256 * MIB;
-const MOST_COMPACTION_RESERVE_BYTES: u64 = 8192 * MIB;
+/// One compaction can rewrite most of a GiB, and several run at once on a large machine.
+const LEAST_COMPACTION_BYTES: u64 = 1024 * MIB;
+const MOST_COMPACTION_BYTES: u64 = 8192 * MIB;
 const MOST_GRACE_BYTES: u64 = 16 * MIB;
 const UNLIMITED: u64 = u64::MAX;
 const REPORT_WAIT: Duration = Duration::from_secs(1);
@@ -33,9 +35,10 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A compaction rewrites no more than is stored, so a small store on a large disk reserves little.
 fn reserve_bytes(capacity_bytes: u64, store_bytes: u64, cache_bytes: u64) -> u64 {
-    let for_log_and_checkpoints = (LOG_RESERVE_BYTES + cache_bytes / 4).min(capacity_bytes / 4);
-    let for_compactions = store_bytes.min(capacity_bytes / 10).min(MOST_COMPACTION_RESERVE_BYTES);
-    for_log_and_checkpoints + for_compactions
+    let for_log_and_checkpoints = LOG_RESERVE_BYTES + cache_bytes / 4;
+    let for_compactions =
+        (capacity_bytes / 10).clamp(LEAST_COMPACTION_BYTES, MOST_COMPACTION_BYTES).min(store_bytes);
+    for_log_and_checkpoints.min(capacity_bytes / 4) + for_compactions.min(capacity_bytes / 4)
 }
 
 /// A level is left only some way above where it is entered, so that it does not come and go with
@@ -188,7 +191,7 @@ mod tests {
     fn the_reserve_grows_with_the_disk_and_the_store() {
         let mib = |capacity, store| reserve_bytes(capacity * MIB, store * MIB, 512 * MIB) / MIB;
         assert_eq!([mib(1_000_000, 0), mib(20_000, 500), mib(20_000, 15_000)], [384, 884, 2384]);
-        assert_eq!([mib(1_000_000, 900_000), mib(400, 300)], [8576, 140]);
+        assert_eq!([mib(1_000_000, 900_000), mib(5000, 3000), mib(400, 300)], [8576, 1408, 200]);
     }
 
     #[test]

@@ -35,7 +35,7 @@ async fn aborts(bed: &mut Testbed, slots: &[Slot]) {
 }
 
 /// Keeps a node down until the others have purged the entries that it lacks.
-async fn leave_behind(stage: &mut Stage<'_>) -> (Slot, Vec<Slot>) {
+pub async fn leave_behind(stage: &mut Stage<'_>) -> (Slot, Vec<Slot>) {
     let victim = stage.leader();
     let others = stage.others(victim);
     stage.bed.kill(victim);

@@ -6,14 +6,17 @@ use linkraft_core::api::NodeStatus;
 use rand::prelude::*;
 use serde_json::json;
 
-use super::stage::CHURN_BYTES;
-use super::stage::churn;
+use super::crashes::leave_behind;
+use super::stage::{CHURN_BYTES, churn};
 use crate::faults::round::Stage;
 use crate::faults::testbed::{Slot, Testbed, view};
 use crate::links::url;
+use crate::wait;
 
-/// Less than a leader with room then writes, and far less than any reserve.
-const LAST_BYTES: u64 = 12 << 20;
+/// More than a node still takes once half of its reserve is gone.
+const PAST_GRACE_BYTES: usize = 18 << 20;
+/// A follower that takes entries has applied some of an acknowledged batch within this time.
+const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 /// A status may trail the disk by this long.
 const STATUS_LAG: Duration = Duration::from_secs(3);
 
@@ -26,6 +29,15 @@ async fn status_of(bed: &Testbed, slot: Slot) -> Option<NodeStatus> {
 async fn reserve_bytes(bed: &mut Testbed, slot: Slot) -> u64 {
     let status = bed.until("a status", async |bed| status_of(bed, slot).await).await;
     status.disk_reserve_bytes.expect("the status gives the node's reserve")
+}
+
+/// Leaves this many eighths of each node's reserve free. A node can free some dozens of MiB by itself
+/// at any time, so the eighths must be well within the level that a scenario is after.
+async fn fill(bed: &mut Testbed, slots: &[Slot], eighths: u64) {
+    for &slot in slots {
+        let free = reserve_bytes(bed, slot).await * eighths / 8;
+        bed.disk(slot).leave_free(free).expect("the disk fills");
+    }
 }
 
 async fn until_gauge(bed: &mut Testbed, slot: Slot, name: &str, value: f64) {
@@ -51,21 +63,21 @@ pub async fn all_together(stage: &mut Stage<'_>) {
         router.create(link).decided().await;
     }
 
+    fill(stage.bed, &nodes, 12).await;
     for &slot in &nodes {
-        let reserve = reserve_bytes(stage.bed, slot).await;
-        stage.bed.disk(slot).leave_free(reserve * 3 / 2).expect("the disk fills");
         until_gauge(stage.bed, slot, "disk_low", 1.0).await;
         stage.bed.cluster[slot].logs("disk space is low").await;
     }
     stage.writes_resume().await;
 
-    for &slot in &nodes {
-        let free = reserve_bytes(stage.bed, slot).await + 2 * CHURN_BYTES as u64;
-        stage.bed.disk(slot).leave_free(free).expect("the disk fills");
-    }
     let mut attempts = 0..;
     let (code, detail) = stage
         .churn_until("a create is refused", async |bed| {
+            // The disks are topped up, since a compaction may have freed more than was written.
+            for &slot in &nodes {
+                let free = reserve_bytes(bed, slot).await + CHURN_BYTES as u64 / 2;
+                bed.disk(slot).leave_free(free).expect("the disk fills");
+            }
             let code = format!("refused-{name}-{}", attempts.next()?);
             let answer = bed.witness().create(json!({"code": code, "url": url(&code)})).await;
             let is_refused = answer.status == 503 && answer.json()["code"] == "disk_full";
@@ -85,6 +97,7 @@ pub async fn all_together(stage: &mut Stage<'_>) {
     router.api("GET", &format!("/links/{code}")).decided().await.is(404);
 
     // Redirects, takedowns and the meta group go on.
+    fill(stage.bed, &nodes, 6).await;
     stage.hold().await;
     for code in [&kept, &limited] {
         router.visit(code).decided().await.leads_to(&url(code));
@@ -109,24 +122,48 @@ pub async fn all_together(stage: &mut Stage<'_>) {
             && is_near(status.disk_bytes, folder);
         (status.disk_full && is_right).then_some(())
     };
-    crate::wait::within(STATUS_LAG, is_true).await.expect("the status shows the disk as it is");
+    wait::within(STATUS_LAG, is_true).await.expect("the status shows the disk as it is");
     make_room(stage, &nodes).await;
 }
 
-/// One node has almost nothing left, while the others have room and go on writing.
+/// One node has lost most of its reserve, while the others have room and go on writing.
 pub async fn one_of_three(stage: &mut Stage<'_>) {
     let victim = stage.leader();
-    stage.bed.disk(victim).leave_free(LAST_BYTES).expect("the disk fills");
-    for _ in 0..=LAST_BYTES / CHURN_BYTES as u64 {
-        churn(stage.bed).await;
-    }
-    stage.ride_out().await;
+    fill(stage.bed, &[victim], 2).await;
     let follows = async |bed: &mut Testbed| {
         status_of(bed, victim).await.filter(|node| node.disk_full && node.leaders == 0)
     };
     stage.bed.until("the full node leads no shard", follows).await;
 
-    // Its replicas lag, and still it redirects the newest links.
+    for _ in 0..PAST_GRACE_BYTES / CHURN_BYTES {
+        churn(stage.bed).await;
+    }
+    let traffic = stage.traffic;
+    let has_stopped_following = async |bed: &mut Testbed| {
+        let held = bed.metric(victim, "links").await?;
+        traffic.write_to_every_shard(&bed.witness()).await.then_some(())?;
+        let has_more = async || bed.metric(victim, "links").await.filter(|&links| links > held);
+        wait::within(CATCH_UP_TIME, has_more).await.is_none().then_some(())
+    };
+    stage.churn_until("the full node stops following", has_stopped_following).await;
+
+    // The other two take writes, and the full one still redirects the newest links.
+    stage.ride_out().await;
     stage.traffic.follow_newest_links(&stage.bed.cluster[victim].http).await;
     make_room(stage, &[victim]).await;
+}
+
+/// A node comes back to a purged log, with only its reserve left for the snapshots.
+pub async fn no_room_for_a_snapshot(stage: &mut Stage<'_>) {
+    let (victim, others) = leave_behind(stage).await;
+    let free = reserve_bytes(stage.bed, others[0]).await * 5 / 8;
+    stage.bed.disk(victim).leave_free(free).expect("the disk fills");
+    stage.bed.spawn(victim);
+    stage.bed.greet(victim).await;
+    stage.bed.cluster[victim].logs("does not fit").await;
+    stage.ride_out().await;
+    let installed = "installed a snapshot of shard";
+    assert!(!stage.bed.cluster[victim].log().contains(installed), "it took a snapshot regardless");
+    make_room(stage, &[victim]).await;
+    stage.bed.cluster[victim].logs(installed).await;
 }

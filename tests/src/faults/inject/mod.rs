@@ -120,7 +120,8 @@ scenarios! {
     "power-cut-all" [Root] disks::cut_all, "cut the power of every node at once";
     "disk-full" [Root] disks::fill, "take the last byte of a node's disk, then make room";
     "disks-filling" [Root] filling_disks::all_together, "fill every disk up to its reserve, then make room";
-    "one-disk-filling" [Peers, Root] filling_disks::one_of_three, "leave one node almost no space, while the others write on";
+    "one-disk-filling" [Peers, Root] filling_disks::one_of_three, "take most of one node's reserve, while the others write on";
+    "snapshot-no-room" [Peers, Root] filling_disks::no_room_for_a_snapshot, "bring a node back to a purged log, with a full disk";
     "fsync-fails" [Root] disks::fail_fsync, "fail a node's writeback, then mend it";
     "slow-fsync" [Shim] slow_fsync::hold_up_a_flush, "hold up one fsync of the log's tables, under many small writes";
     "read-error" [Shim] read_errors::a_few, "fail one read in a few kinds of file, running and at start-up";
