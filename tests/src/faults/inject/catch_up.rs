@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use linkraft_core::api::ClusterStatus;
 
 use crate::faults::round::Stage;
-use crate::faults::testbed::view;
+use crate::faults::testbed::{metric, view};
 use crate::faults::traffic::{Bulk, BulkFlow};
 use crate::{Cluster, wait};
 
@@ -19,6 +19,8 @@ const STALL: Duration = Duration::from_secs(3);
 const COPY_TIME_A_LINK: Duration = Duration::from_micros(500);
 /// How much is written before a change begins, and after it has ended.
 const STEADY_LINKS: usize = 8000;
+/// After this many, the start of the log is purged, so that a new replica needs a snapshot.
+const CHECKPOINTS_TO_PURGE: u32 = 3;
 /// Longer than a leader's lease, and shorter than the silence that ends a connection.
 const HICCUP: Duration = Duration::from_millis(1200);
 
@@ -52,6 +54,12 @@ impl Busy {
         stage.figures.push(format!("loading: {}", bulk.figures()));
         let busy = Self { flow: bulk.start(), cluster, bulk, links };
         busy.write_steadily().await;
+        for server in &busy.cluster.servers {
+            for count in 1..=CHECKPOINTS_TO_PURGE {
+                let made = async || metric(&server.http, "checkpoint_seconds_count").await;
+                wait::until("a checkpoint", async || made().await >= Some(count.into())).await;
+            }
+        }
         stage.figures.push(format!("before: {}", busy.bulk.take_figures()));
         busy
     }
@@ -103,6 +111,10 @@ impl Busy {
         let Self { mut cluster, bulk, flow, .. } = self;
         flow.finish().await;
         let shards = cluster.start_all().await.shards.len();
+        for shard in (0..shards).map(|shard| format!("shard {shard} ")) {
+            let was_copied = snapshots.keys().any(|copy| copy.starts_with(&shard));
+            assert!(was_copied, "{shard}was caught up from the log alone: {snapshots:?}");
+        }
         let findings = bulk.check_all(&cluster[0].client()).await;
         assert!(findings.is_empty(), "{findings:#?}");
         let verification = cluster[0].client().verify().await.expect("the replicas are compared");

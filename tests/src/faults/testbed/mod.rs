@@ -231,13 +231,16 @@ impl Testbed {
         status.nodes.iter().rfind(|node| node.peer == peer).map(|node| node.id)
     }
 
-    /// The value of a metric without labels, if the process answers.
     pub async fn metric(&self, slot: Slot, name: &str) -> Option<f64> {
-        let ask = self.cluster[slot].http.get("/-/metrics").key(crate::ADMIN_KEY);
-        let text = ask.try_send().await.ok()?.text();
-        let prefix = format!("linkraft_{name} ");
-        text.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+        metric(&self.cluster[slot].http, name).await
     }
+}
+
+/// The value of a metric without labels, if the process answers.
+pub async fn metric(process: &Http, name: &str) -> Option<f64> {
+    let text = process.get("/-/metrics").key(crate::ADMIN_KEY).try_send().await.ok()?.text();
+    let prefix = format!("linkraft_{name} ");
+    text.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
 }
 
 /// The cluster as one router sees it, if it answers.
