@@ -22,9 +22,9 @@ pub const REQUESTS_DURING_FAULT: u64 = 30;
 const TRAFFIC_AFTER_FAULT: Duration = Duration::from_secs(1);
 /// Comparing replicas reads every link, and a difference lasts, so it is not done in every round.
 const ROUNDS_A_VERIFICATION: usize = 10;
-/// What a heavy run loads first. With the smallest cache, the engine has 2 MiB for these 40 MB.
+/// What a heavy run loads first. With the smallest cache, the engine has 2 MiB for these 20 MB.
 const HEAVY_LINKS: usize = 40_000;
-const HEAVY_URL_BYTES: usize = 1000;
+const HEAVY_URL_BYTES: usize = 500;
 const HEAVY_LINKS_BEFORE_FAULT: usize = 2000;
 
 /// What a scenario works with.

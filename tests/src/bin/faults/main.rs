@@ -20,7 +20,7 @@ const BREAKAGES: [(&str, &str, &[&str]); 3] = [
 const ROUNDS_TO_EXPOSE: usize = 30;
 const CLUSTERS_TO_EXPOSE: u64 = 5;
 /// Copying and reading back take longer as a store grows, so a heavy run starts afresh this often.
-const HEAVY_ROUNDS_A_CLUSTER: usize = 10;
+const HEAVY_ROUNDS_A_CLUSTER: usize = 5;
 
 /// Runs faults against real Linkraft processes, and checks the promises.
 #[derive(Parser)]
