@@ -59,6 +59,12 @@ pub trait Engine: Reader {
     /// Writes batches, given in ascending order of prefix, and syncs them. After a crash, each
     /// batch is there whole or not at all, and the last one only with all the others.
     fn commit(&self, batches: &[Batch<'_>], throttle: Throttle<'_>) -> Result<()>;
+
+    /// Gives up the files that hold nothing but keys of `from..until`, where the engine has such. Their
+    /// space is free after the next commit. Any key of the range may remain, or go back to an earlier value.
+    fn drop_files(&self, _from: &[u8], _until: &[u8]) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

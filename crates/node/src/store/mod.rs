@@ -236,13 +236,19 @@ impl Store {
             self.discarded.send_replace(Vec::new()).into_iter().map(|prefix| (prefix, Key::new())),
         );
         let Some((prefix, from)) = garbage.pop_front() else { return Ok(false) };
+        if from.is_empty() {
+            // Without its header the prefix is garbage after a crash too, whatever else it holds.
+            self.commit(vec![(prefix, vec![(keys::HEADER, None)])])?;
+            let rest = [&keys::after(keys::HEADER), keys::END].map(|key| prefixed(prefix, key));
+            self.engine.drop_files(&rest[0], &rest[1])?;
+        }
         let mut removals = Vec::new();
         self.table(prefix).scan(&from, keys::END, &mut |key, _| {
             removals.push(Key::from_slice(key));
             Ok(removals.len() < SWEEP_KEYS)
         })?;
+        self.commit(vec![(prefix, removals.iter().map(|key| (&key[..], None)).collect())])?;
         if let Some(last) = removals.last() {
-            self.commit(vec![(prefix, removals.iter().map(|key| (&key[..], None)).collect())])?;
             garbage.push_front((prefix, last.clone()));
         }
         Ok(!garbage.is_empty())

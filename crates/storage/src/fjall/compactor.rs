@@ -91,7 +91,12 @@ impl Shared {
 fn step(database: &Database, tables: &Keyspace) -> Result<()> {
     let strategy = tables.config.compaction_strategy.clone();
     let unread_below = database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
-    catch_unwind(AssertUnwindSafe(|| tables.tree.compact(strategy, unread_below)))
+    let compact = || {
+        tables.tree.compact(strategy, unread_below)?;
+        // This deletes the tables that no reader needs, which a step with nothing to merge would not.
+        tables.tree.get_version_history_lock().maintenance(tables.path(), unread_below)
+    };
+    catch_unwind(AssertUnwindSafe(compact))
         .map_err(|_| Fatal::bug("a compaction panicked"))?
         .map_err(|error| classify(error.into()))
 }

@@ -103,4 +103,8 @@ impl Engine for Fjall {
         self.compactor.request_step();
         Ok(())
     }
+
+    fn drop_files(&self, from: &[u8], until: &[u8]) -> Result<()> {
+        self.tables.tree.drop_range(from..until).map_err(|error| classify(error.into()))
+    }
 }

@@ -1,4 +1,4 @@
-//! How the fjall engine and the log's database meet damage.
+//! How the fjall engine and the log's database meet damage, and how the engine frees space.
 
 use std::fs;
 use std::path::PathBuf;
@@ -33,6 +33,27 @@ fn damage_first_table(database: &Path) {
     let mut bytes = fs::read(&table).unwrap();
     bytes[40] ^= 0x10;
     fs::write(table, bytes).unwrap();
+}
+
+#[test]
+fn dropping_a_range_frees_its_files_and_spares_all_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, value) = (open(&folder).unwrap(), vec![7; 1 << 20]);
+    engine.commit(&[(2, vec![(b"key", Some(&value))])], &mut drop).unwrap();
+    engine
+        .commit(&[1, 2, 3].map(|prefix| (prefix, vec![(&b"small"[..], Some(&b""[..]))])), &mut drop)
+        .unwrap();
+    let bytes = || crate::files::disk_bytes(&folder.path().join("keyspaces/1")).unwrap();
+    assert!(bytes() > 1 << 20);
+
+    engine.drop_files(&prefixed(2, b""), &prefixed(3, b"")).unwrap();
+    commit(&engine).unwrap();
+    engine.compactor.wait_while(|| true).unwrap();
+    assert!(bytes() < 1 << 19, "{}", bytes());
+    assert_eq!(engine.get(&prefixed(2, b"key")).unwrap(), None);
+    assert!(
+        [1, 3].iter().all(|&prefix| engine.get(&prefixed(prefix, b"small")).unwrap().is_some())
+    );
 }
 
 #[test]
