@@ -184,9 +184,9 @@ impl Replica {
             Message::TransferLeader(request) => {
                 reply(self.raft.handle_transfer_leader(request).await)
             }
-            Message::SnapshotPart(part) => {
-                Box::pin(self.incoming.take_part(self, part)).await.map(|()| codec::to_bytes(&()))
-            }
+            Message::SnapshotPart(part) => Box::pin(self.incoming.take_part(self, part))
+                .await
+                .map(|fits| codec::to_bytes(&fits)),
             Message::SnapshotEnding(ending) => Box::pin(self.incoming.take_ending(self, ending))
                 .await
                 .map(|done| codec::to_bytes(&done)),

@@ -4,7 +4,7 @@ use linkraft_rpc::calls::Refusal;
 use linkraft_schema::codec;
 use openraft::Snapshot;
 use openraft::raft::SnapshotResponse;
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::{Ending, Part, WAIT};
@@ -18,7 +18,7 @@ pub struct Incoming {
     /// The transfer that the replica is receiving. A new one replaces it.
     open: Mutex<Option<Box<Transfer>>>,
     /// The id of the last transfer that was installed. It is held while one is being installed.
-    installed: tokio::sync::Mutex<Option<u64>>,
+    installed: Mutex<Option<u64>>,
 }
 
 struct Transfer {
@@ -34,30 +34,30 @@ fn out_of_step() -> Refusal {
 }
 
 impl Incoming {
-    pub async fn take_part(&self, replica: &Replica, part: Part) -> Result<(), Refusal> {
+    /// Says whether the part belongs to the open transfer. The latest part may come again.
+    pub async fn take_part(&self, replica: &Replica, part: Part) -> Result<bool, Refusal> {
         let pairs: Pairs = codec::from_bytes(&part.pairs).map_err(Refusal::failed)?;
-        let mut transfer = if part.number == 0 {
-            self.open.lock().take();
-            let staged = Staged::new(replica.state.store());
-            Box::new(Transfer {
+        let mut open = self.open.lock().await;
+        if part.is_first() {
+            *open = Some(Box::new(Transfer {
                 id: part.transfer,
                 parts: 0,
                 hasher: blake3::Hasher::new(),
-                staged,
+                staged: Staged::new(replica.state.store()),
                 active_at: Instant::now(),
-            })
-        } else {
-            self.open
-                .lock()
-                .take_if(|open| (open.id, open.parts) == (part.transfer, part.number))
-                .ok_or_else(out_of_step)?
+            }));
+        }
+        let is_at = |open: &Transfer, parts| (open.id, open.parts) == (part.transfer, parts);
+        let Some(mut transfer) = open.take_if(|open| is_at(open, part.number)) else {
+            return Ok(open
+                .as_ref()
+                .is_some_and(|open| is_at(open, part.number.saturating_add(1))));
         };
         transfer.hasher.update(&part.pairs);
         (transfer.parts, transfer.active_at) = (transfer.parts + 1, Instant::now());
-        let transfer =
-            replica.on_disk(move || transfer.staged.add(&pairs).map(|()| transfer)).await?;
-        self.open.lock().get_or_insert(transfer);
-        Ok(())
+        *open =
+            Some(replica.on_disk(move || transfer.staged.add(&pairs).map(|()| transfer)).await?);
+        Ok(true)
     }
 
     pub async fn take_ending(
@@ -71,7 +71,7 @@ impl Incoming {
             // openraft only answers a snapshot that is no newer than what the replica has.
             SnapshotData::Local(replica.state.clone())
         } else {
-            let transfer = self.open.lock().take_if(|open| open.id == ending.transfer);
+            let transfer = self.open.lock().await.take_if(|open| open.id == ending.transfer);
             let whole = transfer.filter(|whole| whole.hasher.finalize() == ending.checksum);
             SnapshotData::Received(whole.ok_or_else(out_of_step)?.staged)
         };
@@ -90,6 +90,8 @@ impl Incoming {
 
     /// Frees the space of a transfer whose sender has gone.
     pub fn drop_if_abandoned(&self) {
-        self.open.lock().take_if(|open| open.active_at.elapsed() > WAIT);
+        if let Ok(mut open) = self.open.try_lock() {
+            open.take_if(|open| open.active_at.elapsed() > WAIT);
+        }
     }
 }

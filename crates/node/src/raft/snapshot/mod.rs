@@ -19,7 +19,7 @@ use crate::raft_types::{Types, Vote};
 /// The receiver may have to wait for a checkpoint before it can commit.
 const WAIT: Duration = Duration::from_secs(120);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     transfer: u64,
     /// Part 0 is empty, and starts the transfer.

@@ -20,7 +20,7 @@ use openraft::raft::SnapshotResponse;
 use openraft::type_config::alias::SnapshotMetaOf;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Ending, Part, WAIT};
 use crate::fault_injection;
@@ -34,6 +34,9 @@ use crate::store::Pairs;
 const BYTES_PER_SECOND: f64 = 48e6;
 /// How long a transfer, and the log after it, is kept once no attempt waits for it.
 const LINGER: Duration = Duration::from_secs(10);
+/// A part that gets no answer is sent again this often, so that a broken connection costs no copy.
+const PART_RETRIES: usize = 40;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 type Meta = SnapshotMetaOf<Types>;
 type Sent<T> = Result<T, Unreachable<Types>>;
@@ -109,7 +112,9 @@ impl Outgoing {
 
         let response = transfer.finish(client, vote).await;
         let mut entries = self.0.lock();
-        if response.is_err() {
+        if let Err(error) = &response {
+            let (group, node) = (client.network.group, node_of(client.to));
+            tracing::info!("the snapshot of {group} did not reach node {node}: {error}");
             entries.remove(&client.to);
         } else if let Some(entry) = entries.get_mut(&client.to) {
             (entry.is_installed, entry.awaited_at) = (true, Instant::now());
@@ -169,7 +174,19 @@ impl Parts {
         let due = started + Duration::from_secs_f64(pairs.len() as f64 / BYTES_PER_SECOND);
         self.hasher.update(&pairs);
         let part = Part { transfer: self.transfer, number: self.sent, pairs };
-        client.send::<()>(Message::SnapshotPart(part), WAIT).await?;
+        let mut retries = if part.is_first() { 0 } else { PART_RETRIES };
+        loop {
+            match client.send(Message::SnapshotPart(part.clone()), WAIT).await {
+                Ok(true) => break,
+                Ok(false) => {
+                    let reason = "it has restarted, or has begun to take another snapshot";
+                    return Err(Unreachable::new(&Refusal::failed(reason)));
+                }
+                Err(error) if retries == 0 => return Err(error),
+                Err(_) => retries -= 1,
+            }
+            sleep(RETRY_PAUSE).await;
+        }
         self.sent += 1;
         sleep_until(due).await;
         Ok(())
