@@ -7,9 +7,8 @@ use linkraft_schema::runs::Sightings;
 use linkraft_storage::files::unless_missing;
 use linkraft_supervisor::{Fatal, Result};
 
-use super::{Folder, replace_file};
+use super::{Folder, SIGHTINGS_FILE, replace_file};
 
-const SIGHTINGS_FILE: &str = "peers";
 /// The reason, as text.
 const RETIRED_FILE: &str = "retired";
 

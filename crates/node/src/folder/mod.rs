@@ -23,6 +23,7 @@ use linkraft_supervisor::Fatal;
 use serde::Serialize;
 
 const DIRECTORY_FILE: &str = "directory";
+const SIGHTINGS_FILE: &str = "peers";
 const LOCK_FILE: &str = "lock";
 const LOG_FOLDER: &str = "log";
 const STATE_FOLDER: &str = "state";
@@ -49,7 +50,7 @@ fn create_store(path: &Path, open: impl FnOnce() -> Result<(), Fatal>) -> Result
     unless_missing(fs::remove_dir_all(path))?;
     Watermark::create(path)?;
     open()?;
-    Ok(files::sync_folders(path)?)
+    Ok(files::sync_tree(path)?)
 }
 
 pub fn create_state(path: &Path, engine: EngineKind) -> Result<(), Fatal> {
@@ -104,7 +105,21 @@ impl Folder {
         let folder = Self { path: path.into(), _lock: lock };
         let identity = folder.identity().map_err(|fatal| fatal.explain(path))?;
         folder.finish_upgrade(identity.format).map_err(|fatal| fatal.explain(path))?;
+        folder.sync().map_err(|error| Fatal::from(error).explain(path))?;
         Ok((folder, identity))
+    }
+
+    /// A folder that was just copied here may be only in the page cache. A power cut would then take
+    /// its files, and with them the writes that had been acknowledged since.
+    fn sync(&self) -> io::Result<()> {
+        let stores = [self.log_path(), self.state_path()];
+        let watermarks = stores.each_ref().map(|store| Watermark::path(store));
+        let small =
+            [IDENTITY_FILE, DIRECTORY_FILE, SIGHTINGS_FILE].map(|name| self.path.join(name));
+        for part in stores.iter().chain(&watermarks).chain(&small) {
+            unless_missing(files::sync_tree(part))?;
+        }
+        files::sync(&self.path)
     }
 
     pub fn path(&self) -> &Path {

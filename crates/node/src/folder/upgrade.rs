@@ -87,7 +87,7 @@ impl Folder {
     pub fn prepare_commit(&self) -> Result<()> {
         let new_state = self.new_state_path(FORMAT_VERSION);
         files::sync(&Watermark::path(&new_state))?;
-        files::sync_folders(&new_state.with_file_name(""))?;
+        files::sync_tree(&new_state.with_file_name(""))?;
         files::sync(&self.work_path())?;
         files::sync(&self.path)?;
         crash_point("upgrade-ready");

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pages::Pages;
 use super::run::Run;
-use crate::files::{sync_folders, unless_missing};
+use crate::files::{sync_tree, unless_missing};
 
 pub const VOLUMES: usize = 8;
 /// Small changes share a flush, which syncs several files.
@@ -120,9 +120,8 @@ impl Volumes {
         let unfinished = self.folder.join("new");
         unless_missing(fs::remove_dir_all(&unfinished))?;
         Pages::open(&unfinished, 0)?.flush()?;
-        // sled leaves this file to the `sync` command, and goes on if there is none.
-        File::open(unfinished.join("durability_cookie"))?.sync_all()?;
-        sync_folders(&unfinished)?;
+        // sled leaves one of its files to the `sync` command, and goes on if there is none.
+        sync_tree(&unfinished)?;
         fs::rename(&unfinished, self.path(number))?;
         File::open(&self.folder)?.sync_all()?;
         self.open_one(number).map(drop)

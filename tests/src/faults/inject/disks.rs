@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rand::prelude::*;
 
+use super::identity::copy_of;
 use super::stage::churn;
 use crate::faults::round::Stage;
 use crate::faults::testbed::Slot;
@@ -37,6 +38,17 @@ pub async fn cut_one(stage: &mut Stage<'_>) {
     let victim = stage.leader();
     cut(stage, &[victim]).await;
     stage.ride_out().await;
+}
+
+/// `cp` and `mv` sync nothing, so the node has to.
+pub async fn cut_after_copy(stage: &mut Stage<'_>) {
+    let victim = stage.leader();
+    stage.bed.kill(victim);
+    let copy = copy_of(stage, victim);
+    stage.bed.cluster[victim].put_back(&copy);
+    stage.bed.recover().await;
+    cut(stage, &[victim]).await;
+    carry_on(stage).await;
 }
 
 pub async fn cut_all(stage: &mut Stage<'_>) {

@@ -10,7 +10,7 @@ use crate::faults::round::Stage;
 use crate::faults::testbed::{NODES, ROUTER, Slot, Testbed};
 use crate::port::Port;
 
-fn copy_of(stage: &mut Stage<'_>, slot: Slot) -> PathBuf {
+pub fn copy_of(stage: &mut Stage<'_>, slot: Slot) -> PathBuf {
     let path = stage.bed.lab().path(&stage.bed.lab().fresh_name("copy"));
     stage.bed.cluster[slot].copy_data_to(&path);
     path

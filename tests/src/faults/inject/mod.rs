@@ -118,6 +118,7 @@ scenarios! {
     "cancelled" [] wires::cancel_requests, "hang up on requests that share peer connections";
     "power-cut-one" [Peers, Root] disks::cut_one, "cut the power of a leader";
     "power-cut-all" [Root] disks::cut_all, "cut the power of every node at once";
+    "power-cut-copied" [Root] disks::cut_after_copy, "cut the power of a node whose folder has just been copied into place";
     "disk-full" [Root] disks::fill, "take the last byte of a node's disk, then make room";
     "disks-filling" [Root] filling_disks::all_together, "fill every disk up to its reserve, then make room";
     "one-disk-filling" [Peers, Root] filling_disks::one_of_three, "take most of one node's reserve, while the others write on";
