@@ -117,16 +117,22 @@ pub async fn new_addresses(stage: &mut Stage<'_>) {
     }
 }
 
+/// The third node is down at first, so the two have nobody who could tell them where the other is.
 pub async fn swapped_addresses(stage: &mut Stage<'_>) {
     let staying = stage.leader();
     let [one, other] = stage.others(staying)[..] else { panic!("a cluster has three nodes") };
-    for _ in 0..2 {
-        let swap = |bed: &mut Testbed| {
-            let [one, other] =
-                bed.cluster.servers.get_disjoint_mut([one, other]).expect("two slots");
-            std::mem::swap(&mut one.peer_listen, &mut other.peer_listen);
-            std::mem::swap(&mut one.advertise, &mut other.advertise);
-        };
-        restart_moved(stage, &[one, other], swap).await;
+    let swap = |bed: &mut Testbed| {
+        let [one, other] = bed.cluster.servers.get_disjoint_mut([one, other]).expect("two slots");
+        std::mem::swap(&mut one.peer_listen, &mut other.peer_listen);
+        std::mem::swap(&mut one.advertise, &mut other.advertise);
+    };
+    NODES.into_iter().for_each(|slot| stage.bed.kill(slot));
+    swap(stage.bed);
+    [one, other].into_iter().for_each(|slot| stage.bed.spawn(slot));
+    for slot in [one, other] {
+        stage.bed.greet(slot).await;
     }
+    stage.ride_out().await;
+    stage.bed.recover().await;
+    restart_moved(stage, &[one, other], swap).await;
 }
