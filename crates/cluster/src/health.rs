@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use linkraft_core::api::NodeId;
-
 use linkraft_rpc::calls::{NodeReport, ReplicaReport};
 use linkraft_schema::directory::{Directory, Group, Placement, node_of};
 

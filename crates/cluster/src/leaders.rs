@@ -5,13 +5,13 @@ use std::time::Duration;
 use linkraft_core::api::NodeId;
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_rpc::CallError;
+use linkraft_rpc::calls::{Call, Lead, Refusal};
+use linkraft_schema::directory::{Group, node_of};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Cluster;
-use linkraft_rpc::CallError;
-use linkraft_rpc::calls::{Call, Lead, Refusal};
-use linkraft_schema::directory::{Group, node_of};
 
 const HURRY_INTERVAL: Duration = Duration::from_millis(15);
 /// How long a call waits for a group that has long been without a leader: enough for one look.

@@ -26,6 +26,10 @@ use futures_util::future::{join_all, try_join_all};
 use linkraft_core::api::NodeId;
 use linkraft_core::limits;
 use linkraft_core::problem::Problem;
+use linkraft_rpc::calls::{AwaitRouters, Call, NodeReport, ReadMeta, Report};
+use linkraft_rpc::{CallError, ConnectError, Credentials, Handler, reply_to};
+use linkraft_schema::directory::{ClusterId, Directory, Group};
+use linkraft_schema::state::Counters;
 use linkraft_supervisor::Supervisor;
 use parking_lot::{Mutex, RwLock};
 pub use seeds::Seeds;
@@ -33,11 +37,6 @@ pub use session::{Prepared, Session, unexpected};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 pub use watching::ChangeSink;
-
-use linkraft_rpc::calls::{AwaitRouters, Call, NodeReport, ReadMeta, Report};
-use linkraft_rpc::{CallError, ConnectError, Credentials, Handler, reply_to};
-use linkraft_schema::directory::{ClusterId, Directory, Group};
-use linkraft_schema::state::Counters;
 
 const REPORT_WAIT: Duration = Duration::from_secs(1);
 

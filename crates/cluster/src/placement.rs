@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use linkraft_core::api::NodeId;
+use linkraft_schema::directory::{Directory, Group, Placement, node_of};
 
 use crate::health::{GroupHealth, Health};
-use linkraft_schema::directory::{Directory, Group, Placement, node_of};
 
 /// Each move copies a whole shard, so only this many run at once.
 const MOVES_AT_ONCE: usize = 2;
@@ -233,11 +233,11 @@ impl Planner<'_> {
 mod tests {
     use linkraft_core::api::KeyId;
     use linkraft_core::shard::ShardMap;
-
-    use super::*;
     use linkraft_rpc::calls::{NodeReport, ReplicaReport};
     use linkraft_rpc::disk::{DiskLevel, DiskReport};
     use linkraft_schema::directory::{Catalog, ClusterId, Member};
+
+    use super::*;
 
     /// A cluster in which every step takes effect at once.
     struct Model {

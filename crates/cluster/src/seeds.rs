@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::Instant;
-
 use linkraft_rpc::calls::{Introduce, Introduction};
 use linkraft_rpc::{CallError, Credentials, Peer};
 use linkraft_schema::directory::Directory;
+use tokio::time::Instant;
 
 const WAIT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);

@@ -3,13 +3,13 @@
 use bytes::Bytes;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::time::Time;
-
-use crate::Cluster;
 use linkraft_rpc::calls::Propose;
 use linkraft_schema::codec;
 use linkraft_schema::command::{CommandHeader, MetaOp, Op, RequestId, Retry};
 use linkraft_schema::directory::Group;
 use linkraft_schema::outcome::{Applied, Outcome};
+
+use crate::Cluster;
 
 /// Numbers the commands that one writer sends to a group, one at a time. The group remembers the
 /// last one's answer, so a command can be sent again until the next is prepared.

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use linkraft_core::api::NodeId;
 use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_rpc::CallError;
+use linkraft_rpc::calls::{PROOF_AGE, Refusal, Watch, Watched};
+use linkraft_schema::directory::{Directory, Group};
 use linkraft_schema::version::ClusterVersion;
 use tokio::time::Instant;
 
 use crate::Cluster;
-use linkraft_rpc::CallError;
-use linkraft_rpc::calls::{PROOF_AGE, Refusal, Watch, Watched};
-use linkraft_schema::directory::{Directory, Group};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// The interval while a request is waiting for a leader.

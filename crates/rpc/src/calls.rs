@@ -16,15 +16,14 @@ use linkraft_core::domain::DomainId;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
 use linkraft_schema::backup::Chunk;
-use linkraft_schema::link::Record;
-use linkraft_schema::{layout, versioned};
-use serde::{Deserialize, Serialize};
-
 use linkraft_schema::clicks::Tally;
 use linkraft_schema::directory::{Directory, Group, ReplicaId};
+use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Stored;
 use linkraft_schema::runs::{Progress, RunHistory};
 use linkraft_schema::state::Counters;
+use linkraft_schema::{layout, versioned};
+use serde::{Deserialize, Serialize};
 
 use crate::disk::DiskReport;
 

@@ -12,6 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use linkraft_schema::codec;
+use linkraft_schema::command::LARGEST_COMMAND_BYTES;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use snow::StatelessTransportState;
@@ -19,9 +21,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-
-use linkraft_schema::codec;
-use linkraft_schema::command::LARGEST_COMMAND_BYTES;
 
 pub const FRAME_BYTES: usize = 32 << 20;
 const _: () = assert!(LARGEST_COMMAND_BYTES / 2 * 3 <= FRAME_BYTES);

@@ -18,11 +18,11 @@ pub use credentials::Credentials;
 use futures_util::future::BoxFuture;
 pub use handshake::ConnectError;
 use linkraft_core::api::NodeId;
+use linkraft_schema::directory::ClusterId;
 pub use peer::{CallError, Peer, reply_to};
 pub use server::serve;
 
 use crate::calls::{Request, Response};
-use linkraft_schema::directory::ClusterId;
 
 /// Whom a request is meant for. An address alone may lead to another node or another cluster.
 pub type Addressee = Option<(ClusterId, NodeId)>;

@@ -11,11 +11,10 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::Addressee;
-use crate::Credentials;
 use crate::calls::{Call, Refusal, Request, Response};
 use crate::channel::{self, Frame, Outbox, Reader, Received};
 use crate::handshake::{self, ConnectError};
+use crate::{Addressee, Credentials};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(1);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);

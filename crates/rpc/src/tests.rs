@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use linkraft_schema::directory::Group;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 use crate::calls::{Export, Propose, Raft, RaftReply, Refusal, Reply};
 use crate::channel::{FRAME_BYTES, Frame};
-use linkraft_schema::directory::Group;
 
 const NEW: &str = "the new secret, of 32 characters";
 const OLD: &str = "the old secret, of 32 characters";

@@ -1,10 +1,9 @@
 //! Turning a row into requests for links.
 
 use linkraft_client::{NewLink, Problem, Time};
-use linkraft_core::code;
 use linkraft_core::destination::Destination;
 use linkraft_core::domain::Domain;
-use linkraft_core::labels;
+use linkraft_core::{code, labels};
 use linkraft_schema::link::Rules;
 
 use super::columns::{Cell, Field, Row};

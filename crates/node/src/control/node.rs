@@ -10,7 +10,8 @@ use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
 use linkraft_rpc::calls::{Refusal, Run};
 use linkraft_schema::directory::{Directory, Group, ReplicaId, node_of};
-use linkraft_supervisor::{Fatal, Result};
+use linkraft_storage::{EngineKind, Prefix};
+use linkraft_supervisor::{Fatal, Result, Supervisor};
 use parking_lot::{Mutex, RwLock};
 
 use super::Metrics;
@@ -19,13 +20,9 @@ use super::disk::Disk;
 use super::exports::Exports;
 use super::watchers::Watchers;
 use crate::folder::Folder;
-use crate::raft::Replica;
-use crate::raft::{self, Network, Raft, StateMachine};
-use crate::raft::{GroupLog, Log};
+use crate::raft::{self, GroupLog, Log, Network, Raft, Replica, StateMachine};
 use crate::state_machine::State;
 use crate::store::Store;
-use linkraft_storage::{EngineKind, Prefix};
-use linkraft_supervisor::Supervisor;
 
 const HAND_OVER_WAIT: Duration = Duration::from_secs(3);
 const HAND_OVER_POLL: Duration = Duration::from_millis(20);

@@ -20,8 +20,7 @@ use tokio::time::Instant;
 
 use super::Node;
 use crate::fault_injection;
-use crate::raft::Message;
-use crate::raft::Replica;
+use crate::raft::{Message, Replica};
 use crate::state_machine::ANSWER_BYTES;
 
 /// How many links a list looks at while it holds up applying.

@@ -1,8 +1,7 @@
 //! The admin key that a data folder holds, and replacing one that was lost.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use linkraft_schema::codec;
 use linkraft_schema::directory::{KeyHash, key_secret_from};

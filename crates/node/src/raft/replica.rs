@@ -13,6 +13,8 @@ use linkraft_schema::codec;
 use linkraft_schema::command::{CommandHeader, Op};
 use linkraft_schema::directory::{Group, ReplicaId, node_of};
 use linkraft_schema::outcome::{Applied, Outcome};
+use linkraft_schema::version::ClusterVersion;
+use linkraft_supervisor::Fatal;
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::raft::StreamAppendError;
@@ -26,10 +28,7 @@ use super::retention::Retention;
 use super::snapshot::Incoming;
 use super::{GroupLog, Message, Network, Raft};
 use crate::raft_types::{Payload, Types};
-use crate::state_machine::Machine;
-use crate::state_machine::State;
-use linkraft_schema::version::ClusterVersion;
-use linkraft_supervisor::Fatal;
+use crate::state_machine::{Machine, State};
 
 /// Each router has one or two under way.
 const PROPOSALS: usize = 512;

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
+use linkraft_supervisor::{Fatal, Supervisor};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
@@ -12,7 +13,6 @@ use super::Outgoing;
 use crate::raft_types::{Entry, LogId, Membership, Types, weight};
 use crate::state_machine::State;
 use crate::store::{Header, Staged};
-use linkraft_supervisor::{Fatal, Supervisor};
 
 /// About how much is applied in one turn. A replica that is catching up is handed a long backlog at
 /// once, and must let reads, checkpoints and the other groups on its thread in between.

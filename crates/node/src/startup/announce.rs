@@ -8,7 +8,6 @@ use linkraft_core::api::NodeId;
 use linkraft_core::problem::Problem;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::Member;
-
 use linkraft_schema::version::ClusterVersion;
 
 use super::config::Config;

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use linkraft_rpc::Credentials;
+use linkraft_storage::EngineKind;
 
 use super::founding::Founding;
-use linkraft_storage::EngineKind;
 
 #[derive(Clone)]
 pub struct Config {

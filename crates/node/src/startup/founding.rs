@@ -9,8 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use linkraft_cluster::placement;
-use linkraft_cluster::{Cluster, Seeds};
+use linkraft_cluster::{Cluster, Seeds, placement};
 use linkraft_core::api::KeyId;
 use linkraft_core::domain::Domain;
 use linkraft_core::preset::Preset;
@@ -19,7 +18,6 @@ use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{
     ApiKey, Catalog, ClusterId, Directory, Domains, KeyHash, Member, key_secret_from,
 };
-
 use linkraft_schema::version::ClusterVersion;
 
 use super::{Config, address};

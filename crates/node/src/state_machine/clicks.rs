@@ -13,12 +13,12 @@ use linkraft_schema::codec;
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::state::Fold;
+use linkraft_storage::Key;
 use linkraft_supervisor::Result;
 
 use super::Machine;
 use crate::store::Read;
 use crate::store::keys::{self, Parts};
-use linkraft_storage::Key;
 
 const FOLD_STEP_ROWS: usize = 1024;
 /// Past this, a new batch pays for some folding itself, whether or not the leader asks for it.

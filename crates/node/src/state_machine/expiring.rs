@@ -11,12 +11,12 @@ use linkraft_schema::command::{RequestId, Retry};
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
 use linkraft_schema::state::{ClaimedResult, LastAnswer, RetryClaim};
+use linkraft_storage::Key;
 use linkraft_supervisor::Result;
 
 use super::Machine;
 use crate::store::Read;
 use crate::store::keys::{self, RETRY_CLAIM, SESSION};
-use linkraft_storage::Key;
 
 const DAY_SECS: u64 = 24 * 60 * 60;
 const SWEEP_KEYS: usize = 2048;

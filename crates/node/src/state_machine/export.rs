@@ -6,14 +6,14 @@ use linkraft_schema::codec;
 use linkraft_schema::command::UrlHash;
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Outcome;
+use linkraft_schema::state::{Fold, UrlClaim};
+use linkraft_storage::Key;
 use linkraft_supervisor::Result;
 
 use super::Machine;
 use super::clicks::{self, Unfolded};
 use crate::store::Read;
 use crate::store::keys::{self, Parts};
-use linkraft_schema::state::{Fold, UrlClaim};
-use linkraft_storage::Key;
 
 /// The kinds of key that a backup needs. The rest can be derived, or belongs to this cluster alone.
 const SAVED_KINDS: [u8; 3] = [keys::LINK, keys::URL_CLAIM, keys::EXPIRING];

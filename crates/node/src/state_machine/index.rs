@@ -17,12 +17,12 @@ use linkraft_rpc::calls::{Filter, Listed, Position};
 use linkraft_schema::codec;
 use linkraft_schema::link::Record;
 use linkraft_schema::state::IndexRun;
+use linkraft_storage::Key;
 use linkraft_supervisor::{Fatal, Result};
 
 use super::{ANSWER_BYTES, Machine};
 use crate::store::Read;
 use crate::store::keys::{self, Parts};
-use linkraft_storage::Key;
 
 const RUN_LINKS: usize = 128;
 

@@ -13,8 +13,7 @@ use linkraft_supervisor::Result;
 
 use super::Machine;
 use crate::fault_injection;
-use crate::store::Read;
-use crate::store::keys;
+use crate::store::{Read, keys};
 
 fn is_plain_link_to(record: &Record, url: &str) -> bool {
     record.is_plain() && record.url == url

@@ -14,8 +14,7 @@ use linkraft_supervisor::Result;
 
 use super::Machine;
 use super::directory::change;
-use crate::store::Read;
-use crate::store::keys;
+use crate::store::{Read, keys};
 
 /// Routers renew far more often than this.
 const MACHINE_LEASE_SECS: u64 = 3600;

@@ -31,6 +31,7 @@ use linkraft_schema::outcome::{Applied, Outcome};
 use linkraft_schema::rejection::Rejection;
 use linkraft_schema::state::{LastAnswer, Totals};
 use linkraft_schema::version::ClusterVersion;
+use linkraft_storage::Key;
 use linkraft_supervisor::Result;
 pub use migrate::migrate;
 pub use state::State;
@@ -38,7 +39,6 @@ pub use view::View;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::store::{Read, Table, keys};
-use linkraft_storage::Key;
 
 /// A small request can find a large link, so answers need a bound of their own. An answer ends with
 /// the item that takes it past this.

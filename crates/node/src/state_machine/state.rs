@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use linkraft_core::shard::LinkKey;
 use linkraft_schema::directory::{Directory, ReplicaId};
+use linkraft_storage::Prefix;
 use linkraft_supervisor::{Fatal, Result};
 use openraft::EntryPayload;
 use parking_lot::{Mutex, RwLock};
@@ -20,7 +21,6 @@ use super::{Machine, View};
 use crate::fault_injection;
 use crate::raft_types::{Entry, LogId, Membership, weight};
 use crate::store::{Frozen, Header, Read, Staged, Store, TableOwner, keys};
-use linkraft_storage::Prefix;
 
 /// A router that is further behind than this drops what it has cached of the shard.
 const REMEMBERED_CHANGES: usize = 4096;

@@ -3,9 +3,8 @@
 use linkraft_core::domain::DomainId;
 use linkraft_core::shard::LinkKey;
 use linkraft_schema::command::UrlHash;
-use linkraft_supervisor::{Fatal, Result};
-
 use linkraft_storage::Key;
+use linkraft_supervisor::{Fatal, Result};
 
 /// The applied index and membership. It is the replica's own, and no part of a snapshot.
 pub const HEADER: &[u8] = &[0x00];

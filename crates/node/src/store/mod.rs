@@ -20,8 +20,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use layers::Layers;
-use linkraft_schema::codec;
 use linkraft_schema::directory::ReplicaId;
+use linkraft_schema::{codec, versioned};
+use linkraft_storage::{Batch, Engine, EngineKind, Key, Prefix, SyncCount, Watermark, prefixed};
 use linkraft_supervisor::{Fatal, Result};
 use pace::Pace;
 use parking_lot::Mutex;
@@ -33,9 +34,6 @@ use tokio::sync::watch;
 
 use crate::fault_injection;
 use crate::raft_types::{LogId, Membership};
-use linkraft_schema::versioned;
-use linkraft_storage::{Batch, Engine, EngineKind, Key, Prefix, prefixed};
-use linkraft_storage::{SyncCount, Watermark};
 
 /// The last prefix holds nothing but the count of commits.
 const OWN_PREFIX: Prefix = Prefix::MAX;

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Bound;
 
 use foldhash::HashMap;
+use linkraft_storage::{Key, Visit, Write};
 use linkraft_supervisor::Result;
 
 use super::keys::FIRST_INDEX;
-use linkraft_storage::{Key, Visit, Write};
 
 /// What a write takes in memory besides its value.
 const OVERHEAD_BYTES: usize = 80;

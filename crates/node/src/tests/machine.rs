@@ -5,8 +5,7 @@ use linkraft_schema::link::{Actor, Edit};
 use linkraft_schema::rejection::Rejection;
 
 use super::*;
-use crate::store::Read;
-use crate::store::keys;
+use crate::store::{Read, keys};
 
 const DAY: u64 = 24 * 60 * 60;
 

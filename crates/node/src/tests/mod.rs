@@ -18,14 +18,13 @@ use linkraft_schema::command::{Command, CommandHeader, Create, Naming, Op, Reque
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::{Applied, Outcome};
 use linkraft_schema::version::ClusterVersion;
+use linkraft_storage::{EngineKind, Watermark};
 use openraft::{EntryPayload, LogIdOptionExt};
 use tempfile::TempDir;
 
 use crate::raft_types::{Entry, Payload, Types};
 use crate::state_machine::State;
 use crate::store::Store;
-use linkraft_storage::EngineKind;
-use linkraft_storage::Watermark;
 
 const ENGINES: [EngineKind; 2] = [EngineKind::Sled, EngineKind::Fjall];
 const REPLICA: u64 = 1;

@@ -5,17 +5,16 @@ use std::path::Path;
 use std::time::Instant;
 
 use bytes::Bytes;
+use linkraft_supervisor::Supervisor;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{RaftLogReader, StorageError};
 
 use super::*;
 use crate::control::Metrics;
-use crate::raft::StateMachine;
-use crate::raft::{GroupLog, Log};
+use crate::raft::{GroupLog, Log, StateMachine};
 use crate::raft_types::Vote;
 use crate::store::Staged;
-use linkraft_supervisor::Supervisor;
 
 /// With no room in memory, every synced entry is read from disk.
 fn open_log(folder: &Path) -> linkraft_supervisor::Result<GroupLog> {

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use linkraft_cluster::Cluster;
 use linkraft_cluster::health::Health;
-use linkraft_cluster::placement;
+use linkraft_cluster::{Cluster, placement};
 use linkraft_core::api::{ClusterStatus, GroupStatus, NodeId, NodeStatus, ShardStatus};
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use linkraft_supervisor::{Fatal, Result};
+
 use super::pages::Page;
 use super::run::{Run, take_entry};
 use super::volumes::Volumes;
 use crate::engine::{Key, Write};
-use linkraft_supervisor::{Fatal, Result};
 
 /// A place in a run.
 struct Cursor<'a> {

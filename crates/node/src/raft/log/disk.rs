@@ -9,20 +9,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use linkraft_schema::codec;
 use linkraft_schema::directory::ReplicaId;
 use linkraft_schema::runs::{Progress, RunHistory};
-use linkraft_schema::versioned;
-use linkraft_storage::{LogDatabase, SyncCount};
-use linkraft_supervisor::{Fatal, Result};
+use linkraft_schema::{codec, versioned};
+use linkraft_storage::{LogDatabase, SyncCount, Watermark};
+use linkraft_supervisor::{Fatal, Result, Supervisor};
 use prometheus_client::metrics::histogram::Histogram;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::fault_injection;
 use crate::raft_types::{Entry, LogId, Vote};
-use linkraft_storage::Watermark;
-use linkraft_supervisor::Supervisor;
 
 const QUEUED_JOBS: usize = 4096;
 /// A write of this many jobs shows a busy node, which leaves this long between the starts of two
