@@ -1,8 +1,8 @@
 //! The links that this router has read, and how up to date they are for each shard.
 //!
 //! Every shard counts its changes. The router is told which links each change touched and drops
-//! them; a fill carries the count at which it was read, and is refused if a change that the router
-//! knows of came later. So a fill that races with a change cannot put the old value back.
+//! them; a fill carries the count at which it was read, and is refused if the link may have changed
+//! since, as far as the router knows. So a fill that races with a change cannot put the old value back.
 //! Misses are never cached, which is why creates need not be streamed.
 
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::time::Instant;
 
+use super::changes::Changes;
 use super::inherited::Inherited;
 use crate::clock::AtomicInstant;
 
@@ -80,7 +81,7 @@ struct Shard {
     /// Entries of another generation count as dropped.
     generation: AtomicU32,
     /// This lock is held while entries are dropped or filled.
-    counts: Mutex<Counts>,
+    changes: Mutex<Changes>,
 }
 
 impl Shard {
@@ -88,17 +89,10 @@ impl Shard {
         self.inherited.as_ref().filter(|_| !self.confirmed_at.is_set())
     }
 
-    fn accepts(&self, counts: &Counts, changes: u64) -> bool {
-        changes >= counts.latest && self.inherited().is_none_or(|it| changes >= it.contact.changes)
+    /// An earlier run does not say which links changed, so a replica must have all that it knew of.
+    fn is_as_new_as_inherited(&self, changes: u64) -> bool {
+        self.inherited().is_none_or(|it| changes >= it.contact.changes)
     }
-}
-
-#[derive(Default)]
-struct Counts {
-    /// The links that changed up to this count have been dropped from the cache.
-    seen: u64,
-    /// The latest change known, which can be one that this router made itself.
-    latest: u64,
 }
 
 /// How far a shard's cached links and its replicas can be believed.
@@ -162,8 +156,8 @@ impl Cache {
     /// is recent enough.
     pub fn fill(&self, shard: ShardId, key: &LinkKey, target: &Target, changes: u64) -> bool {
         let shard = self.shard(shard);
-        let counts = shard.counts.lock();
-        let is_recent = shard.accepts(&counts, changes);
+        let known = shard.changes.lock();
+        let is_recent = known.are_within(key, changes) && shard.is_as_new_as_inherited(changes);
         if is_recent {
             let generation = shard.generation.load(Ordering::Acquire);
             self.entries.insert(key.clone(), Entry { target: target.clone(), generation });
@@ -171,22 +165,22 @@ impl Cache {
         is_recent
     }
 
-    /// Whether [`Self::fill`] would take what was read when the shard had had `changes` changes.
+    /// Whether [`Self::fill`] would take any link that was read when the shard had had `changes` changes.
     pub fn accepts(&self, shard: ShardId, changes: u64) -> bool {
         let shard = self.shard(shard);
-        shard.accepts(&shard.counts.lock(), changes)
+        shard.changes.lock().are_all_within(changes) && shard.is_as_new_as_inherited(changes)
     }
 
     /// Drops a link that this router has just changed, without waiting to be told.
     pub fn invalidate(&self, shard: ShardId, key: &LinkKey, changes: u64) {
-        let mut counts = self.shard(shard).counts.lock();
-        counts.latest = counts.latest.max(changes);
+        let mut known = self.shard(shard).changes.lock();
+        known.note(changes, Some(std::slice::from_ref(key)));
         self.entries.remove(key);
     }
 
     /// For each shard, the count of changes up to which changed links have been dropped.
     pub fn seen(&self) -> Vec<u64> {
-        self.shards.iter().map(|shard| shard.counts.lock().seen).collect()
+        self.shards.iter().map(|shard| shard.changes.lock().seen).collect()
     }
 
     /// Takes in a leader's report that its shard had had `changes` changes at `as_of`. Where the
@@ -199,13 +193,14 @@ impl Cache {
         as_of: Instant,
     ) {
         let Some(shard) = self.shards.get(usize::from(shard)) else { return };
-        let mut counts = shard.counts.lock();
-        if changes > counts.seen {
+        let mut known = shard.changes.lock();
+        if changes > known.seen {
             match changed {
                 Some(keys) => keys.iter().for_each(|key| drop(self.entries.remove(key))),
                 None => drop(shard.generation.fetch_add(1, Ordering::AcqRel)),
             }
-            *counts = Counts { seen: changes, latest: counts.latest.max(changes) };
+            known.note(changes, changed);
+            known.seen = changes;
         }
         shard.confirmed_at.advance_to(as_of);
     }
@@ -229,6 +224,7 @@ mod tests {
         cache.invalidate(0, &key, 6);
         assert!(!cache.fill(0, &key, &old, 5));
         assert_eq!((cache.get(0, &key), cache.seen()), (None, vec![5]));
+        assert!(cache.fill(0, &link("untouched").0, &old, 4));
     }
 
     #[test]

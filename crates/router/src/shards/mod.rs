@@ -4,6 +4,7 @@
 //! and has one call under way at a time. Nothing here knows who is asking, or checks a permission.
 
 mod cache;
+mod changes;
 mod inherited;
 mod listing;
 mod reach;
