@@ -14,9 +14,14 @@ use linkraft_supervisor::{Fatal, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::errors::classify;
+use crate::files::{self, Space};
 
 /// One core is left to requests, on a machine that has several.
 const MOST_THREADS: usize = 3;
+/// The most that one compaction is taken to write.
+const LARGEST_COMPACTION_BYTES: u64 = 1 << 30;
+/// What a compaction must leave free for the Raft log.
+const SPARED_BYTES: u64 = 128 << 20;
 
 pub struct Compactor {
     shared: Arc<Shared>,
@@ -88,11 +93,21 @@ impl Shared {
     }
 }
 
+/// A compaction that filled the disk would stop the node, and putting one off only slows reads. A node's
+/// reserve is larger than this asks for, so compactions pause only on a disk that takes no new data.
+fn has_room(Space { capacity_bytes, free_bytes }: Space, table_bytes: u64) -> bool {
+    let written = table_bytes.min(LARGEST_COMPACTION_BYTES).min(capacity_bytes / 4);
+    free_bytes >= written + SPARED_BYTES.min(capacity_bytes / 8)
+}
+
 fn step(database: &Database, tables: &Keyspace) -> Result<()> {
     let strategy = tables.config.compaction_strategy.clone();
     let unread_below = database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
+    let fits = has_room(files::space(tables.path())?, tables.disk_space());
     let compact = || {
-        tables.tree.compact(strategy, unread_below)?;
+        if fits {
+            tables.tree.compact(strategy, unread_below)?;
+        }
         // This deletes the tables that no reader needs, which a step with nothing to merge would not.
         tables.tree.get_version_history_lock().maintenance(tables.path(), unread_below)
     };
@@ -111,5 +126,22 @@ impl Drop for Compactor {
                 tracing::error!("a compaction thread panicked");
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compaction_needs_room_for_what_it_may_write_and_for_the_log() {
+        let fits = |capacity: u64, free: u64, tables: u64| {
+            let space = Space { capacity_bytes: capacity << 20, free_bytes: free << 20 };
+            has_room(space, tables << 20)
+        };
+        assert!(fits(2000, 200, 72) && !fits(2000, 199, 72));
+        assert!(fits(100_000, 1152, 90_000) && !fits(100_000, 1151, 90_000));
+        assert!(fits(80, 30, 40), "a small disk asks for less");
+        assert!(fits(0, 0, 40), "some file systems do not tell their size");
     }
 }

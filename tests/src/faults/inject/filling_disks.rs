@@ -126,11 +126,18 @@ pub async fn all_together(stage: &mut Stage<'_>) {
     make_room(stage, &nodes).await;
 }
 
+/// Takes a little over half of a node's reserve, and so leaves what its own writes would. The rest is
+/// for the compactions under way. The node may free some, so this has to be repeated.
+async fn exhaust(bed: &mut Testbed, slot: Slot) {
+    let free = reserve_bytes(bed, slot).await * 15 / 32;
+    bed.disk(slot).leave_free(free).expect("the disk fills");
+}
+
 /// One node has lost most of its reserve, while the others have room and go on writing.
 pub async fn one_of_three(stage: &mut Stage<'_>) {
     let victim = stage.leader();
-    fill(stage.bed, &[victim], 2).await;
     let follows = async |bed: &mut Testbed| {
+        exhaust(bed, victim).await;
         status_of(bed, victim).await.filter(|node| node.disk_full && node.leaders == 0)
     };
     stage.bed.until("the full node leads no shard", follows).await;
@@ -140,6 +147,7 @@ pub async fn one_of_three(stage: &mut Stage<'_>) {
     }
     let traffic = stage.traffic;
     let has_stopped_following = async |bed: &mut Testbed| {
+        exhaust(bed, victim).await;
         let held = bed.metric(victim, "links").await?;
         traffic.write_to_every_shard(&bed.witness()).await.then_some(())?;
         let has_more = async || bed.metric(victim, "links").await.filter(|&links| links > held);
