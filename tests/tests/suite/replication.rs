@@ -1,5 +1,7 @@
 //! What three nodes promise: one winner for each race, and no link lost with a node.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use linkraft_client::{Link, NewLink};
 use linkraft_core::limits::FRESH_FOR;
@@ -8,6 +10,9 @@ use linkraft_tests::{Cluster, wait};
 use serde_json::json;
 
 use crate::lab;
+
+/// A leader keeps its log for a follower that it has heard from within this time.
+const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
 
 #[tokio::test]
 async fn urls_keep_their_codes_through_a_leaders_death_and_a_full_restart() {
@@ -183,11 +188,13 @@ async fn a_follower_behind_the_purged_log_catches_up_by_snapshot_on_either_engin
         client.delete(&gone.code).await.unwrap();
         // Each round of long URLs is more than is allowed between two checkpoints.
         wait::until("the follower needs a snapshot", async || {
+            tokio::time::sleep(FOLLOWER_GRACE).await;
             for _ in 0..6 {
                 let long = |n| NewLink::new(url(format!("{n}/{}", "x".repeat(8000))));
                 links.extend(shorten_all(&client, (links.len()..).take(100).map(long)).await);
             }
             cluster.start_all().await;
+            cluster.settled().await;
             let installed = cluster[behind].log().contains("installed a snapshot");
             if !installed {
                 cluster[behind].kill();
