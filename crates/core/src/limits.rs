@@ -60,5 +60,7 @@ pub const DISCARD_WAIT: Duration = Duration::from_secs(30);
 pub const FRESH_FOR: Duration = Duration::from_secs(1);
 /// How long a router trusts its copy of the domains and keys without confirmation.
 pub const DIRECTORY_LAPSE: Duration = Duration::from_secs(10);
+/// How long the log is kept for a replica that has gone silent. After that it may need a snapshot.
+pub const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
 /// How long a client may take over a request's body, or leave a connection without progress.
 pub const CLIENT_WAIT: Duration = Duration::from_secs(60);

@@ -6,6 +6,7 @@ mod cli;
 mod clicks;
 mod conditions;
 mod connections;
+mod copies;
 mod creating;
 mod domains;
 mod export;

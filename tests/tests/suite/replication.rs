@@ -1,18 +1,13 @@
 //! What three nodes promise: one winner for each race, and no link lost with a node.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
-use linkraft_client::{Link, NewLink};
-use linkraft_core::limits::FRESH_FOR;
+use linkraft_client::{ClusterStatus, Link, NewLink};
+use linkraft_core::limits::{FOLLOWER_GRACE, FRESH_FOR};
 use linkraft_tests::links::{codes, shorten_all, url, urls};
 use linkraft_tests::{Cluster, wait};
 use serde_json::json;
 
 use crate::lab;
-
-/// A leader keeps its log for a follower that it has heard from within this time.
-const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
 
 #[tokio::test]
 async fn urls_keep_their_codes_through_a_leaders_death_and_a_full_restart() {
@@ -145,7 +140,11 @@ async fn without_a_quorum_known_links_redirect_and_everything_else_says_why_not(
     let known = shorten_all(&cluster.client(), urls("known", 40)).await;
     let private = http.new_link(json!({"url": url("private"), "domain": "p.example"})).await;
     let counted = http.named_link("counted", json!({"max_visits": 100})).await;
-    cluster.settled().await;
+    let has_applied_all = |status: &ClusterStatus| {
+        let mut lags = status.shards.iter().flat_map(|shard| shard.group.lag.values());
+        status.settled && lags.all(|&lag| lag == 0)
+    };
+    cluster.until("every replica has every link", has_applied_all).await;
     http.assert_redirects(&[&known[..20], &[private.clone(), counted.clone()]].concat()).await;
     cluster[1].kill();
     cluster[2].kill();

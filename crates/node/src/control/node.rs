@@ -158,17 +158,18 @@ impl Node {
             cluster: self.cluster.clone(),
             group,
             state: state.clone(),
+            log: log.clone(),
             progress: Arc::default(),
+            needed: Arc::default(),
             outgoing: Arc::default(),
         };
         let (outgoing, supervisor) = (network.outgoing.clone(), self.supervisor().clone());
         let machine = StateMachine { state, outgoing, supervisor };
-        let raft =
-            Raft::new(id, Arc::new(raft::config(group)), network.clone(), log.clone(), machine)
-                .await
-                // A failure of the log or the store has been reported as such before this.
-                .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
-        self.replicas.write().insert(group, Arc::new(Replica::new(id, raft, log, network)));
+        let raft = Raft::new(id, Arc::new(raft::config(group)), network.clone(), log, machine)
+            .await
+            // A failure of the log or the store has been reported as such before this.
+            .map_err(|stopped| Fatal::bug(format!("{group} cannot start: {stopped}")))?;
+        self.replicas.write().insert(group, Arc::new(Replica::new(id, raft, network)));
         Ok(())
     }
 

@@ -15,7 +15,7 @@ fn contradicts(theirs: LogId, committed: LogId) -> bool {
 
 impl Replica {
     pub async fn conflicts_with(&self, message: &Message) -> bool {
-        let Message::Append(request, checksum) = message else { return false };
+        let Message::Append(request, checksum, _) = message else { return false };
         if checksum.is_some_and(|theirs| self.state.checksums.lock().differs_from(theirs)) {
             return true;
         }

@@ -20,7 +20,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
+use super::GroupLog;
 use super::progress::Progress;
+use super::retention::Needed;
 use super::snapshot::{Ending, Outgoing, Part};
 use super::state_machine::SnapshotData;
 use crate::fault_injection::crash_point;
@@ -38,13 +40,15 @@ type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
 /// Sent by the place of the variant, so a new one goes last.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// With the leader's latest checksum.
-    Append(AppendEntriesRequest<Types>, Option<Checksum>),
+    /// With the leader's latest checksum, and the first entry that it keeps for its followers.
+    Append(AppendEntriesRequest<Types>, Option<Checksum>, u64),
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
     TransferLeader(TransferLeaderRequest<Types>),
     SnapshotPart(Part),
     SnapshotEnding(Ending),
+    /// Asks for the snapshot that the replica is receiving.
+    SnapshotInquiry,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +63,9 @@ pub struct Network {
     pub cluster: Arc<Cluster>,
     pub group: Group,
     pub state: Arc<State>,
+    pub log: GroupLog,
     pub progress: Arc<Progress>,
+    pub needed: Arc<Needed>,
     pub outgoing: Arc<Outgoing>,
 }
 
@@ -100,8 +106,8 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let checksum = self.network.state.checksums.lock().latest();
-        let AppendReply { answer, applied } =
-            self.send(Message::Append(request, checksum), WAIT).await?;
+        let append = Message::Append(request, checksum, self.network.needed.announced());
+        let AppendReply { answer, applied } = self.send(append, WAIT).await?;
         self.network.progress.note_applied(self.to, applied);
         Ok(answer.map_err(Into::into))
     }

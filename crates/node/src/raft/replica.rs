@@ -54,12 +54,12 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(id: ReplicaId, raft: Raft, log: GroupLog, network: Network) -> Self {
+    pub fn new(id: ReplicaId, raft: Raft, network: Network) -> Self {
         Self {
             id,
             group: network.group,
             raft,
-            log,
+            log: network.log.clone(),
             state: network.state.clone(),
             incoming: Incoming::default(),
             network,
@@ -171,7 +171,8 @@ impl Replica {
             result.map(|value| codec::to_bytes(&value)).map_err(|_| Refusal::NotHere)
         }
         match message {
-            Message::Append(request, _) => {
+            Message::Append(request, _, needed) => {
+                self.network.needed.hear(needed);
                 self.make_room_for(&request.entries).await;
                 reply(self.raft.append_entries(request).await.map(|answer| AppendReply {
                     answer: answer.map_err(StreamAppendError::from),
@@ -189,6 +190,7 @@ impl Replica {
             Message::SnapshotEnding(ending) => Box::pin(self.incoming.take_ending(self, ending))
                 .await
                 .map(|done| codec::to_bytes(&done)),
+            Message::SnapshotInquiry => Ok(codec::to_bytes(&self.incoming.arrival().await)),
         }
     }
 

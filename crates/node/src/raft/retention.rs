@@ -4,15 +4,40 @@
 //! needs no snapshot. A leader also keeps what its live followers lack, within a budget of bytes. For
 //! one that is receiving a snapshot, that is everything after the snapshot. openraft would purge
 //! that, and then have to send another.
+//!
+//! A leader tells its followers where that begins, and they keep as much, since any may lead next.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
+use linkraft_core::limits::FOLLOWER_GRACE;
 use openraft::LogIdOptionExt;
+use parking_lot::Mutex;
 
 use super::Replica;
 
-const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
+/// The first entry that a group's followers need, as it passes from the leader to the other replicas.
+#[derive(Default)]
+pub struct Needed {
+    announced: AtomicU64,
+    heard: Mutex<Option<(u64, Instant)>>,
+}
+
+impl Needed {
+    pub fn announced(&self) -> u64 {
+        self.announced.load(Ordering::Relaxed)
+    }
+
+    pub fn hear(&self, first: u64) {
+        *self.heard.lock() = Some((first, Instant::now()));
+    }
+
+    /// A leader's word outlasts it for long enough that the next one can find its followers.
+    fn heard(&self) -> Option<u64> {
+        self.heard.lock().filter(|(_, at)| at.elapsed() < FOLLOWER_GRACE).map(|(first, _)| first)
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Checkpoint {
@@ -52,7 +77,12 @@ impl Replica {
             let held = needed.entry(follower).or_default();
             *held = copied.max(*held);
         }
-        needed.into_values().min().unwrap_or(u64::MAX)
+        needed.into_values().chain(self.network.needed.heard()).min().unwrap_or(u64::MAX)
+    }
+
+    /// A leader calls this at every tick.
+    pub fn announce_needed(&self) {
+        self.network.needed.announced.store(self.needed_by_followers(), Ordering::Relaxed);
     }
 
     /// Whether the log is being kept for a follower that is behind the last checkpoint.
@@ -67,7 +97,7 @@ impl Replica {
         let latest = Checkpoint { entries, bytes: self.state.applied_bytes() };
         let first = self.retention.lock().advance(latest, needed, budget_bytes);
         let purged = self.metrics(|metrics| metrics.purged.next_index());
-        if (purged..first).contains(&needed) {
+        if self.raft.is_leader() && (purged..first).contains(&needed) {
             tracing::warn!(
                 "a follower of {} is further behind than the {budget_bytes} bytes of log that the disk \
                  has room for, so it will need a snapshot; free some space, or write less",

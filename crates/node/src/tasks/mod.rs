@@ -45,6 +45,7 @@ impl Node {
             ticks.tick().await;
             for replica in self.replicas().iter().filter(|replica| replica.raft.is_leader()) {
                 replica.note_committed();
+                replica.announce_needed();
                 // A group that has stopped is noticed by `maintain_memberships`.
                 replica.raft.trigger().tick().await.ok();
             }

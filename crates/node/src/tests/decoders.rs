@@ -73,7 +73,7 @@ fn real_records() -> Vec<Bytes> {
     vec![
         codec::encode(&Records(saved)),
         codec::encode(&clicks),
-        codec::to_bytes(&Message::Append(append, None)),
+        codec::to_bytes(&Message::Append(append, None, 0)),
         codec::to_bytes(&pairs),
         codec::to_bytes(&frame),
         command,

@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use linkraft_core::limits::FOLLOWER_GRACE;
 use nix::sys::signal::Signal;
 use rand::prelude::*;
 
@@ -12,8 +13,8 @@ use crate::faults::testbed::{Harm, Slot, Testbed};
 use crate::{Cluster, Server};
 
 const CRASH_AT: &str = "LINKRAFT_CRASH_AT";
-/// How long a leader keeps its log for a follower that has gone silent.
-const FOLLOWER_GRACE: Duration = Duration::from_secs(5);
+/// Within this time, followers hear from their leader that they need keep no more of the log.
+const HEARD_WITHIN: Duration = Duration::from_millis(500);
 /// The log is purged to the checkpoint before the last. The first may have begun too early, and the
 /// last one's purge may not be on disk yet.
 const CHECKPOINTS_TO_PURGE: u32 = 4;
@@ -39,7 +40,7 @@ pub async fn leave_behind(stage: &mut Stage<'_>) -> (Slot, Vec<Slot>) {
     let victim = stage.leader();
     let others = stage.others(victim);
     stage.bed.kill(victim);
-    stage.hold_for(FOLLOWER_GRACE).await;
+    stage.hold_for(FOLLOWER_GRACE + HEARD_WITHIN).await;
     stage.writes_resume().await;
     stage.checkpoints(&others, CHECKPOINTS_TO_PURGE).await;
     (victim, others)

@@ -85,6 +85,11 @@ impl GroupLog {
         }
     }
 
+    /// Whether no entry after `last` has been purged.
+    pub fn continues(&self, last: Option<LogId>) -> bool {
+        self.tail.lock().hard_state.purged <= last
+    }
+
     /// Makes the commit index durable, without waiting for another write to carry it.
     pub async fn sync_commit_index(&self) -> Result<()> {
         let (place, (done, synced)) = (self.log.reserve().await?, oneshot::channel());
