@@ -2,22 +2,26 @@
 //! without a quorum.
 //!
 //! The process saves the contacts from time to time. A saved time may be too early, which only
-//! shortens how long the next run redirects. A saved count of changes must not be too low for a link
-//! that was served, or its older version could come back, so serving one waits for the save.
+//! shortens how long the next run redirects. The saved changes must cover every link that was
+//! served, or its older version could come back, so serving an edited link waits for the save.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::ShardId;
+use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
+use linkraft_rpc::calls::Lead;
 use linkraft_schema::contacts::{Contact, Contacts};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::Cluster;
+
+/// How many of each shard's changed links are saved. All are written again with every save.
+const SAVED_CHANGES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct ContactBook {
@@ -29,17 +33,31 @@ pub(super) struct ContactBook {
     is_awaited: Notify,
 }
 
+/// Adds a leader's report: the last of its `changes` changes were to the links in `changed`, in order.
+fn add_report(contact: &mut Contact, changes: u64, changed: &[LinkKey]) {
+    let unlisted = changes.saturating_sub(changed.len() as u64);
+    if unlisted > contact.changes {
+        contact.recent.note_unlisted(unlisted);
+    }
+    for (count, key) in (unlisted + 1..).zip(changed).filter(|&(count, _)| count > contact.changes)
+    {
+        contact.recent.note(count, key, SAVED_CHANGES);
+    }
+    contact.changes = contact.changes.max(changes);
+}
+
+/// Whether the contact rules out every version of the link that is older than the one at `changes`.
+fn covers(contact: &Contact, key: &LinkKey, changes: u64) -> bool {
+    contact.changes >= changes || contact.recent.needed_for(key) >= changes
+}
+
 impl ContactBook {
-    fn raise(&self, shard: ShardId, changes: u64, at: Option<Time>) {
+    /// Records that `lead` described its shard at `as_of`.
+    pub(super) fn note(&self, shard: ShardId, lead: &Lead, as_of: Instant) {
         let mut latest = self.latest.lock();
         let contact = latest.entry(shard).or_default();
-        *contact = Contact { at: at.unwrap_or(contact.at), changes: changes.max(contact.changes) };
-    }
-
-    /// Records that the shard had had no more than `changes` changes at `as_of`.
-    pub(super) fn note(&self, shard: ShardId, changes: u64, as_of: Instant) {
-        let at = Time::now().micros() - as_of.elapsed().as_micros() as i64;
-        self.raise(shard, changes, Some(Time::from_micros(at)));
+        contact.at = Time::from_micros(Time::now().micros() - as_of.elapsed().as_micros() as i64);
+        add_report(contact, lead.changes, lead.changed.as_deref().unwrap_or_default());
     }
 }
 
@@ -53,7 +71,7 @@ impl Cluster {
     }
 
     pub fn inherited_contact(&self, shard: ShardId) -> Option<Contact> {
-        self.contacts.inherited.get()?.get(&shard).copied()
+        self.contacts.inherited.get()?.get(&shard).cloned()
     }
 
     /// What to save. Pass it to [`Self::contacts_saved`] afterwards.
@@ -72,21 +90,62 @@ impl Cluster {
         self.contacts.is_awaited.notified().await;
     }
 
-    /// Returns once no later run of this process will redirect from a replica of `shard` that has
-    /// fewer than `changes` changes.
-    pub async fn remember_changes(&self, shard: ShardId, changes: u64) -> Result<(), Problem> {
+    /// Returns once no later run of this process will serve a version of the link that is older than
+    /// the one that `shard` held after `changes` changes.
+    pub async fn remember_version(
+        &self,
+        shard: ShardId,
+        key: &LinkKey,
+        changes: u64,
+    ) -> Result<(), Problem> {
         let book = &self.contacts;
-        let covers =
-            |saved: &Contacts| saved.shards.get(&shard).is_some_and(|it| it.changes >= changes);
-        if covers(&book.saved.borrow()) {
+        let has_it =
+            |saved: &Contacts| saved.shards.get(&shard).is_some_and(|it| covers(it, key, changes));
+        if has_it(&book.saved.borrow()) {
             return Ok(());
         }
-        book.raise(shard, changes, None);
+        {
+            let mut latest = book.latest.lock();
+            let contact = latest.entry(shard).or_default();
+            if !covers(contact, key, changes) {
+                contact.recent.note(changes, key, SAVED_CHANGES);
+            }
+        }
         book.is_awaited.notify_one();
-        let is_saved = async { book.saved.subscribe().wait_for(covers).await.is_ok() };
+        let is_saved = async { book.saved.subscribe().wait_for(has_it).await.is_ok() };
         match tokio::time::timeout(limits::ANSWER_WAIT, is_saved).await {
             Ok(true) => Ok(()),
             _ => Err(Cause::Unavailable.because("this process's disk is too slow")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: u64) -> LinkKey {
+        LinkKey { domain: 0, code: number.to_string().into() }
+    }
+
+    #[test]
+    fn a_contact_asks_of_a_replica_only_the_changes_of_the_link_that_is_read() {
+        let mut contact = Contact::default();
+        let mut needed_after = |changes, changed: &[u64]| {
+            add_report(
+                &mut contact,
+                changes,
+                &changed.iter().copied().map(key).collect::<Vec<_>>(),
+            );
+            [0, 6, 7].map(|number| contact.recent.needed_for(&key(number)))
+        };
+        assert_eq!(needed_after(5, &[]), [5, 5, 5]);
+        assert_eq!(needed_after(7, &[6, 7]), [5, 6, 7]);
+        assert_eq!(needed_after(7, &[]), [5, 6, 7], "nothing has changed");
+        assert_eq!(needed_after(6, &[]), [5, 6, 7], "a late answer");
+        assert_eq!(needed_after(8, &[6, 7, 6]), [5, 8, 7], "a list that overlaps the last");
+        assert_eq!(needed_after(10, &[7]), [9, 9, 10], "a list that leaves a gap");
+        let many = [1; SAVED_CHANGES + 1];
+        assert_eq!(needed_after(10 + many.len() as u64, &many), [11; 3]);
     }
 }

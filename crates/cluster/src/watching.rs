@@ -131,7 +131,7 @@ impl Cluster {
         self.note_disk(node, watched.full_disk);
         for lead in &watched.leads {
             if let Some(shard) = lead.group.shard() {
-                self.contacts.note(shard, lead.changes, as_of);
+                self.contacts.note(shard, lead, as_of);
             }
             if lead.group == Group::META {
                 self.confirm(as_of);

@@ -49,6 +49,11 @@ mod on_linux {
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_survivor_that_lacks_edits_redirects_its_other_links() {
+        survives(Engine::Fjall, &["lone-reboot-behind"]).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn retried_and_cancelled_writes_take_effect_once() {
         survives(Engine::Fjall, &["lost-replies", "cancelled"]).await;
     }

@@ -1,6 +1,6 @@
 //! The file that keeps the last contacts with the shards' leaders.
 //!
-//! It changes twice a second, so it is overwritten in place, which needs no new space and usually no
+//! It changes twice a second, so it is overwritten in place, which usually needs no new space and no
 //! sync. One that a crash has torn counts as empty, and the next run then serves nothing stale.
 
 use std::fs::{self, File};

@@ -67,7 +67,7 @@ pub async fn keep_sightings(cluster: Arc<Cluster>, folder: Arc<Folder>) -> Resul
 }
 
 /// Saves the last contacts with the shards' leaders, and has the node's log note what is committed.
-/// A restarted replica applies only that much, and may be served from only if it is as new as the contact.
+/// A restarted replica applies only that much, and a link is served only if it is as new as the contact.
 pub async fn keep_contacts(
     cluster: Arc<Cluster>,
     folder: Arc<Folder>,

@@ -70,18 +70,24 @@ impl Resolver {
             None => asked.await?,
         };
         let Some((record, _)) = read.link else { return Ok(None) };
-        self.remember(shard, &record, read.changes).await?;
+        self.remember(shard, key, &record, read.changes).await?;
         let target = Target::from(&record);
         self.shards.cache.fill(shard, key, &target, read.changes);
         Ok(Some(target))
     }
 
     /// Keeps a later run of this process from serving an older version of a link than `record`.
-    async fn remember(&self, shard: ShardId, record: &Record, changes: u64) -> Result<(), Problem> {
+    async fn remember(
+        &self,
+        shard: ShardId,
+        key: &LinkKey,
+        record: &Record,
+        changes: u64,
+    ) -> Result<(), Problem> {
         if record.version == 1 {
             return Ok(());
         }
-        Box::pin(self.cluster.remember_changes(shard, changes)).await
+        Box::pin(self.cluster.remember_version(shard, key, changes)).await
     }
 
     /// The link as the cache or a replica has it. A link that has not started is not returned,
@@ -103,7 +109,7 @@ impl Resolver {
                     .await
                     .ok()?;
                 let (record, _) = read.link?;
-                self.remember(shard, &record, read.changes).await.ok()?;
+                self.remember(shard, key, &record, read.changes).await.ok()?;
                 Some(Target::from(&record))
                     .filter(|target| self.shards.cache.fill(shard, key, target, read.changes))
             }

@@ -88,11 +88,6 @@ impl Shard {
     fn inherited(&self) -> Option<&Inherited> {
         self.inherited.as_ref().filter(|_| !self.confirmed_at.is_set())
     }
-
-    /// An earlier run does not say which links changed, so a replica must have all that it knew of.
-    fn is_as_new_as_inherited(&self, changes: u64) -> bool {
-        self.inherited().is_none_or(|it| changes >= it.contact.changes)
-    }
 }
 
 /// How far a shard's cached links and its replicas can be believed.
@@ -157,7 +152,8 @@ impl Cache {
     pub fn fill(&self, shard: ShardId, key: &LinkKey, target: &Target, changes: u64) -> bool {
         let shard = self.shard(shard);
         let known = shard.changes.lock();
-        let is_recent = known.are_within(key, changes) && shard.is_as_new_as_inherited(changes);
+        let is_recent = known.are_within(key, changes)
+            && shard.inherited().is_none_or(|it| changes >= it.contact.recent.needed_for(key));
         if is_recent {
             let generation = shard.generation.load(Ordering::Acquire);
             self.entries.insert(key.clone(), Entry { target: target.clone(), generation });
@@ -165,10 +161,12 @@ impl Cache {
         is_recent
     }
 
-    /// Whether [`Self::fill`] would take any link that was read when the shard had had `changes` changes.
+    /// Whether [`Self::fill`] would take links that were read when the shard had had `changes` changes,
+    /// but for the few that are known to have changed since.
     pub fn accepts(&self, shard: ShardId, changes: u64) -> bool {
         let shard = self.shard(shard);
-        shard.changes.lock().are_all_within(changes) && shard.is_as_new_as_inherited(changes)
+        shard.changes.lock().lists_all_after(changes)
+            && shard.inherited().is_none_or(|it| it.contact.recent.lists_all_after(changes))
     }
 
     /// Drops a link that this router has just changed, without waiting to be told.
@@ -229,7 +227,8 @@ mod tests {
 
     #[test]
     fn a_shard_is_dropped_only_when_its_changes_cannot_be_listed() {
-        let (cache, (a, target), (b, _)) = (Cache::new([None; 2], 1 << 20), link("a"), link("b"));
+        let (cache, (a, target), (b, _)) =
+            (Cache::new([None, None], 1 << 20), link("a"), link("b"));
         cache.fill(0, &a, &target, 0);
         cache.fill(1, &b, &target, 0);
         cache.confirm(0, 1, Some(&[link("other").0]), Instant::now());
@@ -240,11 +239,16 @@ mod tests {
 
     #[test]
     fn an_earlier_runs_contact_allows_only_stale_reads_that_are_as_new_as_it() {
-        let cache = Cache::new([Some(Contact { at: Time::now(), changes: 5 })], 1 << 20);
+        let ((edited, target), (other, _)) = (link("a"), link("b"));
+        let mut contact = Contact { at: Time::now(), changes: 5, ..Contact::default() };
+        contact.recent.note_unlisted(4);
+        contact.recent.note(5, &edited, 1);
+        let cache = Cache::new([Some(contact)], 1 << 20);
         let freshness = |stale_secs| cache.freshness(0, stale_secs, Instant::now());
         assert_eq!([0, 3600].map(freshness), [Freshness::Expired, Freshness::Stale]);
-        let (key, target) = link("a");
-        assert!(!cache.fill(0, &key, &target, 4) && cache.fill(0, &key, &target, 5));
+        assert!(!cache.fill(0, &edited, &target, 4) && cache.fill(0, &edited, &target, 5));
+        assert!(!cache.fill(0, &other, &target, 3) && cache.fill(0, &other, &target, 4));
+        assert!(!cache.accepts(0, 3) && cache.accepts(0, 4));
     }
 
     #[test]

@@ -3,9 +3,8 @@
 //! A replica can be a change or two behind what the router has heard of, and stays so if the quorum is
 //! lost at that moment. Its other links are still right, so the last few changed links are remembered.
 
-use std::collections::VecDeque;
-
 use linkraft_core::shard::LinkKey;
+use linkraft_schema::contacts::RecentChanges;
 
 const REMEMBERED_CHANGES: usize = 256;
 
@@ -15,10 +14,7 @@ pub struct Changes {
     pub seen: u64,
     /// The latest change known, which can be one that this router made itself.
     latest: u64,
-    /// Links that have changed, each with a count by which it had.
-    recent: VecDeque<(u64, LinkKey)>,
-    /// `recent` has every known change after this count.
-    listed_after: u64,
+    recent: RecentChanges,
 }
 
 impl Changes {
@@ -26,24 +22,21 @@ impl Changes {
     pub fn note(&mut self, count: u64, keys: Option<&[LinkKey]>) {
         self.latest = self.latest.max(count);
         match keys.filter(|keys| keys.len() <= REMEMBERED_CHANGES) {
-            Some(keys) => self.recent.extend(keys.iter().map(|key| (count, key.clone()))),
-            None => self.listed_after = self.listed_after.max(count),
+            Some(keys) => {
+                keys.iter().for_each(|it| self.recent.note(count, it, REMEMBERED_CHANGES))
+            }
+            None => self.recent.note_unlisted(count),
         }
-        let surplus = self.recent.len().saturating_sub(REMEMBERED_CHANGES);
-        let forgotten = self.recent.drain(..surplus).map(|(count, _)| count);
-        self.listed_after = forgotten.fold(self.listed_after, u64::max);
     }
 
-    /// Whether a replica at `count` has every known change.
-    pub fn are_all_within(&self, count: u64) -> bool {
-        count >= self.latest
+    /// Whether every known change that a replica at `count` lacks is listed.
+    pub fn lists_all_after(&self, count: u64) -> bool {
+        self.recent.lists_all_after(count)
     }
 
     /// Whether a replica at `count` has every known change of one link.
     pub fn are_within(&self, key: &LinkKey, count: u64) -> bool {
-        let is_later = |(at, changed): &(u64, LinkKey)| *at > count && changed == key;
-        self.are_all_within(count)
-            || (count >= self.listed_after && !self.recent.iter().any(is_later))
+        count >= self.latest || count >= self.recent.needed_for(key)
     }
 }
 

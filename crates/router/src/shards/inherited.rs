@@ -22,7 +22,7 @@ fn age(contact: &Contact, wall: Time) -> Option<Duration> {
 
 impl Inherited {
     pub fn new(contact: Contact, wall: Time, now: Instant) -> Option<Self> {
-        Some(Self { contact, started: now, age_at_start: age(&contact, wall)? })
+        Some(Self { age_at_start: age(&contact, wall)?, contact, started: now })
     }
 
     /// Whether both clocks say that the contact is younger than `limit`.
@@ -39,8 +39,8 @@ mod tests {
     #[test]
     fn a_contact_is_as_old_as_the_less_favourable_clock_says() {
         let (wall, start) = (|secs: i64| Time::from_millis(secs * 1000), Instant::now());
-        let contact = Contact { at: wall(1000), changes: 0 };
-        assert!(Inherited::new(contact, wall(999), start).is_none());
+        let contact = Contact { at: wall(1000), ..Contact::default() };
+        assert!(Inherited::new(contact.clone(), wall(999), start).is_none());
 
         let inherited = Inherited::new(contact, wall(1030), start).unwrap();
         let holds = |(clock, uptime)| {

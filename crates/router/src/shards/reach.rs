@@ -37,7 +37,7 @@ impl Reach {
         })
     }
 
-    /// A restarted router has nothing cached, so it needs a replica that is as new as its contact.
+    /// A restarted router has nothing cached, so it needs a replica that is not far behind its contact.
     pub async fn probe_until_quorum(self: Arc<Self>) {
         sleep(QUORUM_WAIT).await;
         while !self.directory.was_ever_confirmed() {

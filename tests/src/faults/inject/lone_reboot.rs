@@ -10,23 +10,29 @@ use serde_json::json;
 use super::clock;
 use crate::faults::model::{HASH, PRINT, PRIVATE, Seen};
 use crate::faults::round::Stage;
-use crate::faults::testbed::{Slot, Testbed, view};
+use crate::faults::testbed::{Harm, Slot, Testbed, view};
 use crate::links::url;
 
 /// Twice the time within which a process saves its contacts and its commit indexes.
 const SAVED_WITHIN: Duration = Duration::from_secs(1);
+/// So many that some are in a shard which the survivor does not lead.
+const EDITED_LINKS: usize = 12;
 
-/// Makes a link in the default domain, which the model leaves out, and gives its code and host once
-/// the survivor has applied it. The traffic rests until the next kill, because a survivor that has heard
-/// of an edit which its replica lacks may serve nothing of that shard.
-async fn make_link(stage: &mut Stage<'_>, survivor: Slot) -> (String, String) {
+/// Makes links in the default domain, which the model leaves out, and gives their codes and host once
+/// the survivor has applied them. The traffic rests until the next kill, because a survivor does not
+/// serve a link whose edit it has heard of and its replica lacks.
+async fn make_links<const N: usize>(
+    stage: &mut Stage<'_>,
+    survivor: Slot,
+) -> ([String; N], String) {
     stage.traffic.set_routers(Vec::new());
-    let code = format!("lone-{}", stage.rng.random::<u32>());
-    let request = json!({"code": code, "url": url(&code)});
-    let link: Link = stage.bed.witness().create(request).decided().await.parse();
+    let codes: [String; N] = std::array::from_fn(|_| format!("lone-{}", stage.rng.random::<u32>()));
+    let router = stage.bed.witness();
+    let create = |code| router.create(json!({"code": code, "url": url(code)})).decided();
+    let link: Link = join_all(codes.iter().map(create)).await[0].parse();
     stage.catches_up(survivor).await;
     let host = link.short_url.split('/').nth(2).expect("a short URL has a host");
-    (code, host.into())
+    (codes, host.into())
 }
 
 fn kill_others(stage: &mut Stage<'_>, survivor: Slot) {
@@ -52,7 +58,7 @@ async fn links_in_status(bed: &Testbed, slot: Slot) -> u64 {
 pub async fn serves_what_it_holds(stage: &mut Stage<'_>) {
     let (traffic, survivor) = (stage.traffic, stage.leader());
     let known = traffic.newest_links(60);
-    let (code, host) = make_link(stage, survivor).await;
+    let ([code], host) = make_links(stage, survivor).await;
     kill_others(stage, survivor);
     stage.hold_for(SAVED_WITHIN + PRINT.serve_stale).await;
     let links = links_in_status(stage.bed, survivor).await;
@@ -79,7 +85,7 @@ pub async fn serves_what_it_holds(stage: &mut Stage<'_>) {
 /// It is killed the moment that it has served an edit, which its own replica may not have yet.
 pub async fn never_goes_back(stage: &mut Stage<'_>) {
     let survivor = stage.leader();
-    let (code, host) = make_link(stage, survivor).await;
+    let ([code], host) = make_links(stage, survivor).await;
     let (router, new_url) = (stage.bed.cluster[survivor].http.clone(), url("edited"));
     tokio::time::sleep(SAVED_WITHIN).await;
     router.edit(&code, json!({"url": new_url})).decided().await.is(200);
@@ -99,10 +105,39 @@ pub async fn never_goes_back(stage: &mut Stage<'_>) {
     stage.hold().await;
 }
 
+/// It has served edits that never reach its replicas. Only those links are lost to it.
+pub async fn with_replicas_behind(stage: &mut Stage<'_>) {
+    let survivor = stage.follower();
+    let (codes, host) = make_links::<{ 2 * EDITED_LINKS }>(stage, survivor).await;
+    let (edited, untouched) = codes.split_at(EDITED_LINKS);
+    for other in stage.others(survivor) {
+        stage.bed.network.harm(other, survivor, Harm::BlockCalls);
+    }
+    let (router, new_url) = (stage.bed.cluster[survivor].http.clone(), url("edited"));
+    for code in edited {
+        router.edit(code, json!({"url": new_url})).decided().await.is(200);
+        router.visit(code).host(&host).decided().await.leads_to(&new_url);
+    }
+    tokio::time::sleep(SAVED_WITHIN).await;
+    kill_others(stage, survivor);
+
+    reboot(stage, survivor, &[]).await;
+    let visit = async |code: &String| router.visit(code).host(&host).await;
+    for code in untouched {
+        visit(code).await.leads_to(&url(code));
+    }
+    let answers = join_all(edited.iter().map(visit)).await;
+    let (refused, served): (Vec<_>, Vec<_>) = answers.into_iter().partition(|it| it.status == 503);
+    assert!(!refused.is_empty(), "the survivor's replicas got every edit");
+    served.into_iter().for_each(|answer| drop(answer.leads_to(&new_url)));
+    stage.bed.greet(survivor).await;
+    stage.hold().await;
+}
+
 /// Its wall clock reads earlier than its last contact, or later than the stale limit allows.
 pub async fn with_a_wrong_clock(stage: &mut Stage<'_>) {
     let survivor = stage.leader();
-    let (code, host) = make_link(stage, survivor).await;
+    let ([code], host) = make_links(stage, survivor).await;
     kill_others(stage, survivor);
     stage.hold_for(SAVED_WITHIN).await;
 

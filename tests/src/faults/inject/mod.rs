@@ -150,6 +150,7 @@ scenarios! {
     "quorum-loss" [Peers] figures::quorum_loss, "kill two of three nodes, and see what still works";
     "lone-reboot" [Peers] lone_reboot::serves_what_it_holds, "kill two of three nodes, and restart the third";
     "lone-reboot-edit" [Peers] lone_reboot::never_goes_back, "kill every node just after one has served an edit, and restart that one";
+    "lone-reboot-behind" [Peers] lone_reboot::with_replicas_behind, "restart the only survivor, whose replicas lack edits that it has served";
     "lone-reboot-clock" [Peers, Faketime] lone_reboot::with_a_wrong_clock, "restart the only survivor with its wall clock set back or ahead";
     "catch-up" [Peers, Quiet] catch_up::with_a_small_cache, "wipe a node under heavy writes, with one shard many times its cache";
     "catch-up-defaults" [Peers, Quiet] catch_up::with_defaults, "the same with default settings and five million links";
