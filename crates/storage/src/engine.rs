@@ -65,6 +65,12 @@ pub trait Engine: Reader {
     fn drop_files(&self, _from: &[u8], _until: &[u8]) -> Result<()> {
         Ok(())
     }
+
+    /// Rewrites the files that still hold removed entries of about this size, where the engine finds
+    /// that worth it, and says whether it did. Their space is free after the next commit.
+    fn reclaim(&self, _removed_bytes: u64) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ pub use engine::{
 };
 pub use watermark::{SyncCount, Watermark};
 
-pub use self::fjall::LogDatabase;
+pub use self::fjall::{LARGEST_COMPACTION_BYTES, LogDatabase};
 pub use self::sled::classify_panic;
 
 /// How many files a grown store keeps open, on the engine that needs more.

@@ -15,7 +15,7 @@ mod threads;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -80,6 +80,8 @@ pub struct Store {
     /// each has got.
     garbage: Mutex<VecDeque<(Prefix, Key)>>,
     discarded: watch::Sender<Vec<Prefix>>,
+    /// The size of what sweeps have removed from files that other tables share.
+    swept_bytes: AtomicU64,
     owners: Mutex<Vec<Weak<dyn TableOwner>>>,
     next_prefix: AtomicU32,
     /// The bytes written since the last checkpoint began.
@@ -122,6 +124,7 @@ impl Store {
             commits: Mutex::new((commits, watermark)),
             garbage: Mutex::default(),
             discarded: watch::Sender::new(discarded),
+            swept_bytes: AtomicU64::new(0),
             owners: Mutex::default(),
             next_prefix: AtomicU32::new(next_prefix),
             dirty: watch::Sender::new(0),
@@ -241,7 +244,8 @@ impl Store {
             self.engine.drop_files(&rest[0], &rest[1])?;
         }
         let mut removals = Vec::new();
-        self.table(prefix).scan(&from, keys::END, &mut |key, _| {
+        self.table(prefix).scan(&from, keys::END, &mut |key, value| {
+            self.swept_bytes.fetch_add((key.len() + value.len()) as u64, Ordering::Relaxed);
             removals.push(Key::from_slice(key));
             Ok(removals.len() < SWEEP_KEYS)
         })?;
@@ -250,6 +254,21 @@ impl Store {
             garbage.push_front((prefix, last.clone()));
         }
         Ok(!garbage.is_empty())
+    }
+
+    /// How many commits there have been. It waits for one that is under way.
+    pub fn commit_count(&self) -> u64 {
+        self.commits.lock().0
+    }
+
+    /// Frees the space that swept tables still take in shared files, if the engine is willing to.
+    pub fn reclaim(&self) -> Result<()> {
+        let swept_bytes = self.swept_bytes.load(Ordering::Relaxed);
+        if swept_bytes > 0 && self.engine.reclaim(swept_bytes)? {
+            self.swept_bytes.fetch_sub(swept_bytes, Ordering::Relaxed);
+            self.commit(Vec::new())?;
+        }
+        Ok(())
     }
 }
 

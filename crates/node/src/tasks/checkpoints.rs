@@ -15,6 +15,8 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(24);
 const CHECKPOINT_SPREAD: Range<f64> = 0.75..1.25;
 /// The logs that are kept for followers take at most one byte for this many that are free beyond the reserve.
 const FREE_BYTES_A_LOG_BYTE: u64 = 3;
+/// A store that has had no commit for this long is at rest.
+const REST: Duration = Duration::from_secs(3);
 
 impl Node {
     pub async fn keep_checkpointing(self: Arc<Self>) -> Result<()> {
@@ -60,6 +62,23 @@ impl Node {
                 // Checkpoints and requests get at least half of the time.
                 sleep(started.elapsed()).await;
             }
+        }
+    }
+
+    /// Frees what sweeping leaves in shared files. A busy store does that by itself as it compacts,
+    /// and its writes must not wait for more.
+    pub async fn keep_reclaiming(self: Arc<Self>) -> Result<()> {
+        let mut commits = 0;
+        loop {
+            sleep(REST).await;
+            let store = self.store.clone();
+            let reclaim_at_rest = move || {
+                if store.commit_count() == commits {
+                    store.reclaim()?;
+                }
+                Ok(store.commit_count())
+            };
+            commits = self.supervisor().on_disk(reclaim_at_rest).await?;
         }
     }
 }

@@ -32,6 +32,7 @@ pub fn start(node: &Arc<Node>) {
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
     supervisor.spawn("cluster_version", node.clone().raise_cluster_version());
     supervisor.spawn("sweep", node.clone().keep_sweeping());
+    supervisor.spawn("reclaim", node.clone().keep_reclaiming());
     supervisor.spawn("disk_usage", node.clone().keep_measuring_folder());
     supervisor.spawn("free_space", node.clone().watch_free_space());
     supervisor.spawn("recovered_key", node.clone().watch_for_recovered_key());

@@ -125,6 +125,38 @@ fn half_a_snapshot_is_ignored_and_swept_away() {
 }
 
 #[test]
+fn a_discarded_replica_frees_its_part_of_shared_files_without_later_writes() {
+    const VALUE_BYTES: usize = 4 << 20;
+    let mut bench = Bench::new(EngineKind::Fjall);
+    let store = bench.state.store().clone();
+    let leaving = State::open(&store, REPLICA + 1, None).unwrap();
+    let link = |number: usize| {
+        let path = rand::random_iter::<u8>().map(|byte| char::from(b'a' + byte % 26));
+        let url =
+            format!("https://example.com/{}", path.take(VALUE_BYTES / 200).collect::<String>());
+        Op::Create(create(&number.to_string(), Naming::Custom, &url))
+    };
+    bench.apply(link(0));
+    let command = encode_command(None, Time::now(), (0..200).map(link).collect());
+    leaving.apply(&[entry(0, EntryPayload::Normal(Payload(command)))]).unwrap();
+    store.checkpoint(Duration::ZERO).unwrap();
+    let (before, tables) = (bench.digest(), bench.folder.path().join("state/keyspaces/1/tables"));
+    let bytes = || linkraft_storage::files::disk_bytes(&tables).unwrap();
+    assert!(bytes() > VALUE_BYTES as u64);
+
+    leaving.discard();
+    while store.sweep().unwrap() {}
+    store.reclaim().unwrap();
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while bytes() > VALUE_BYTES as u64 / 10 {
+        assert!(Instant::now() < deadline, "{} bytes are still on the disk", bytes());
+        std::thread::yield_now();
+    }
+    drop((store, leaving));
+    assert_eq!(bench.restart().digest(), before);
+}
+
+#[test]
 fn a_view_outlasts_heavy_writes_and_the_deletion_of_its_replica() {
     let url = format!("https://example.com/{}", "x".repeat(30_000));
     for engine in ENGINES {

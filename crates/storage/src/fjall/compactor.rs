@@ -19,9 +19,13 @@ use crate::files::{self, Space};
 /// One core is left to requests, on a machine that has several.
 const MOST_THREADS: usize = 3;
 /// The most that one compaction is taken to write.
-const LARGEST_COMPACTION_BYTES: u64 = 1 << 30;
+pub const LARGEST_COMPACTION_BYTES: u64 = 1 << 30;
 /// What a compaction must leave free for the Raft log.
 const SPARED_BYTES: u64 = 128 << 20;
+/// The whole store is rewritten only to free at least one part in this many.
+const RECLAIMED_PARTS: u64 = 16;
+/// The size that fjall's own compactions give a table.
+const TABLE_BYTES: u64 = 64 << 20;
 
 pub struct Compactor {
     shared: Arc<Shared>,
@@ -95,9 +99,30 @@ impl Shared {
 
 /// A compaction that filled the disk would stop the node, and putting one off only slows reads. A node's
 /// reserve is larger than this asks for, so compactions pause only on a disk that takes no new data.
-fn has_room(Space { capacity_bytes, free_bytes }: Space, table_bytes: u64) -> bool {
-    let written = table_bytes.min(LARGEST_COMPACTION_BYTES).min(capacity_bytes / 4);
-    free_bytes >= written + SPARED_BYTES.min(capacity_bytes / 8)
+fn has_room(space: Space, table_bytes: u64) -> bool {
+    can_write(space, table_bytes.min(LARGEST_COMPACTION_BYTES).min(space.capacity_bytes / 4))
+}
+
+fn can_write(Space { capacity_bytes, free_bytes }: Space, bytes: u64) -> bool {
+    free_bytes >= bytes + SPARED_BYTES.min(capacity_bytes / 8)
+}
+
+fn should_rewrite(space: Space, table_bytes: u64, removed_bytes: u64) -> bool {
+    removed_bytes >= table_bytes / RECLAIMED_PARTS
+        && table_bytes <= LARGEST_COMPACTION_BYTES
+        && can_write(space, table_bytes)
+}
+
+/// Merges all tables, if that is worth it and no larger than an ordinary compaction can be. fjall has
+/// no way to compact only the tables of one range.
+pub fn reclaim(database: &Database, tables: &Keyspace, removed_bytes: u64) -> Result<bool> {
+    let is_due = should_rewrite(files::space(tables.path())?, tables.disk_space(), removed_bytes);
+    if is_due {
+        let unread_below = database.supervisor.snapshot_tracker.get_seqno_safe_to_gc();
+        let merged = tables.tree.major_compact(TABLE_BYTES, unread_below);
+        merged.map_err(|error| classify(error.into()))?;
+    }
+    Ok(is_due)
 }
 
 fn step(database: &Database, tables: &Keyspace) -> Result<()> {
@@ -143,5 +168,15 @@ mod tests {
         assert!(fits(100_000, 1152, 90_000) && !fits(100_000, 1151, 90_000));
         assert!(fits(80, 30, 40), "a small disk asks for less");
         assert!(fits(0, 0, 40), "some file systems do not tell their size");
+    }
+
+    #[test]
+    fn a_store_is_rewritten_only_if_that_pays_and_is_quick_and_fits() {
+        let is_due = |free: u64, tables: u64, removed: u64| {
+            let space = Space { capacity_bytes: 2000 << 20, free_bytes: free << 20 };
+            should_rewrite(space, tables << 20, removed << 20)
+        };
+        assert!(is_due(1152, 1024, 64));
+        assert!(!is_due(1152, 1024, 63) && !is_due(1900, 1025, 500) && !is_due(1151, 1024, 64));
     }
 }

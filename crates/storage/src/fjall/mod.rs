@@ -16,6 +16,7 @@ use fjall::{AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOpt
 use linkraft_supervisor::Result;
 
 use self::compactor::Compactor;
+pub use self::compactor::LARGEST_COMPACTION_BYTES;
 use self::errors::{classify, open_checked};
 pub use self::log::LogDatabase;
 use crate::engine::{Batch, Engine, Prefix, Reader, Throttle, Visit, prefixed, size_of_write};
@@ -106,5 +107,9 @@ impl Engine for Fjall {
 
     fn drop_files(&self, from: &[u8], until: &[u8]) -> Result<()> {
         self.tables.tree.drop_range(from..until).map_err(|error| classify(error.into()))
+    }
+
+    fn reclaim(&self, removed_bytes: u64) -> Result<bool> {
+        compactor::reclaim(&self.database, &self.tables, removed_bytes)
     }
 }
