@@ -13,6 +13,7 @@ use linkraft_rpc::calls::{Refusal, Report};
 use linkraft_rpc::disk::{DiskLevel, DiskReport};
 use linkraft_schema::command::Op;
 use linkraft_schema::directory::Group;
+use linkraft_storage::LARGEST_COMPACTION_BYTES;
 use linkraft_storage::files::Space;
 use openraft::EntryPayload;
 use parking_lot::Mutex;
@@ -25,20 +26,22 @@ use crate::raft_types::weight;
 const MIB: u64 = 1 << 20;
 /// For the log's journals and tables, and for the writes that arrive before a full disk is noticed.
 const LOG_RESERVE_BYTES: u64 = 256 * MIB;
-/// One compaction can rewrite most of a GiB, and several run at once on a large machine.
-const LEAST_COMPACTION_BYTES: u64 = 1024 * MIB;
-const MOST_COMPACTION_BYTES: u64 = 8192 * MIB;
+/// Several compactions run at once on a large machine.
+const MOST_COMPACTION_BYTES: u64 = 8 * LARGEST_COMPACTION_BYTES;
 const MOST_GRACE_BYTES: u64 = 16 * MIB;
 const UNLIMITED: u64 = u64::MAX;
 const REPORT_WAIT: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A compaction rewrites no more than is stored, so a small store on a large disk reserves little.
+fn compaction_bytes(capacity_bytes: u64, store_bytes: u64) -> u64 {
+    let for_the_disk = (capacity_bytes / 10).clamp(LARGEST_COMPACTION_BYTES, MOST_COMPACTION_BYTES);
+    for_the_disk.min(store_bytes).min(capacity_bytes / 4)
+}
+
 fn reserve_bytes(capacity_bytes: u64, store_bytes: u64, cache_bytes: u64) -> u64 {
     let for_log_and_checkpoints = LOG_RESERVE_BYTES + cache_bytes / 4;
-    let for_compactions =
-        (capacity_bytes / 10).clamp(LEAST_COMPACTION_BYTES, MOST_COMPACTION_BYTES).min(store_bytes);
-    for_log_and_checkpoints.min(capacity_bytes / 4) + for_compactions.min(capacity_bytes / 4)
+    for_log_and_checkpoints.min(capacity_bytes / 4) + compaction_bytes(capacity_bytes, store_bytes)
 }
 
 /// A level is left only some way above where it is entered, so that it does not come and go with
@@ -97,11 +100,23 @@ impl Disk {
         (usage.folder_bytes, usage.store_bytes) = (folder_bytes, store_bytes);
     }
 
+    /// Whether the next compaction would bring the warning back. Its files take free space, and also
+    /// count as stored, which raises the reserve.
+    fn is_low_while_compacting(&self, space: Space, store_bytes: u64) -> bool {
+        let written = compaction_bytes(space.capacity_bytes, store_bytes);
+        let reserve = reserve_bytes(space.capacity_bytes, store_bytes + written, self.cache_bytes);
+        let left = Space { free_bytes: space.free_bytes.saturating_sub(written), ..space };
+        level_of(left, reserve, DiskLevel::Low) >= DiskLevel::Low
+    }
+
     pub fn note_space(&self, folder: &Path, space: Space) -> DiskReport {
         let (before, mut usage) = (self.level(), self.usage.lock());
         let Space { capacity_bytes, free_bytes } = space;
         let reserve_bytes = reserve_bytes(capacity_bytes, usage.store_bytes, self.cache_bytes);
-        let level = level_of(space, reserve_bytes, before);
+        let mut level = level_of(space, reserve_bytes, before);
+        if before >= DiskLevel::Low && self.is_low_while_compacting(space, usage.store_bytes) {
+            level = level.max(DiskLevel::Low);
+        }
         if level < DiskLevel::Exhausted {
             self.grace_bytes.store(UNLIMITED, Ordering::Relaxed);
         } else {
@@ -206,6 +221,20 @@ mod tests {
             [49, 50, 89, 90, 289, 290].map(|free| level(Exhausted, free)),
             [Exhausted, Full, Full, Low, Low, Ample]
         );
+    }
+
+    #[test]
+    fn compactions_do_not_make_the_warning_come_and_go() {
+        let disk = Disk::new(0);
+        let level = |(free, store): (u64, u64)| {
+            disk.note_sizes(0, store * MIB);
+            let space = Space { capacity_bytes: 2000 * MIB, free_bytes: free * MIB };
+            disk.note_space(Path::new("data"), space).level
+        };
+        let (at_rest, compacting) = ((1200, 200), (1000, 400));
+        let levels = [at_rest, compacting, at_rest, compacting, at_rest].map(level);
+        assert_eq!(levels, [Ample, Low, Low, Low, Low]);
+        assert_eq!([(1600, 200), (1400, 400)].map(level), [Ample; 2], "room has been made");
     }
 
     #[test]

@@ -15,11 +15,7 @@ use crate::control::Node;
 /// What is written in this time, and in the time that other processes take to hear of it, must be
 /// well within half of the reserve.
 const SPACE_INTERVAL: Duration = Duration::from_millis(100);
-const SIZE_INTERVAL: Duration = Duration::from_millis(500);
-/// A folder of very many files is measured less often, so that it takes this part of the time at most.
-const SIZE_TIME_PARTS: u32 = 100;
-/// On a busy machine any measurement is slow, and the status must still be current.
-const LONGEST_SIZE_INTERVAL: Duration = Duration::from_millis(1500);
+const SIZE_INTERVAL: Duration = Duration::from_secs(1);
 const HAND_OVER_INTERVAL: Duration = Duration::from_millis(500);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -67,12 +63,8 @@ impl Node {
 
     pub async fn keep_measuring_folder(self: Arc<Self>) -> Result<()> {
         loop {
-            let started = Instant::now();
             self.measure_folder().await?;
-            sleep(
-                SIZE_INTERVAL.max(started.elapsed() * SIZE_TIME_PARTS).min(LONGEST_SIZE_INTERVAL),
-            )
-            .await;
+            sleep(SIZE_INTERVAL).await;
         }
     }
 
