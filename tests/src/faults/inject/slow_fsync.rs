@@ -15,6 +15,9 @@ use crate::faults::traffic::{Ask, PATIENCE};
 const LEAST_DELAY: Duration = Duration::from_secs(2);
 /// A little more than the log's memtable holds.
 const MEMTABLE_BYTES: u64 = 17 << 20;
+/// Behind a flush that is held up, the log takes two more memtables and then makes commits wait. Heavy
+/// writes can get there first. This is a little less.
+const BACKLOG_BYTES: u64 = 28 << 20;
 /// More than fit in the queue of fjall's workers, where each commit to a full memtable leaves a
 /// request.
 const COMMITS: u32 = 1200;
@@ -59,8 +62,9 @@ pub async fn hold_up_a_flush(stage: &mut Stage<'_>) {
     shim.arm(&Fault::first("fsync", "log/keyspaces/1/tables/*"));
     stage.churn_until("the log syncs a table", async |_| shim.has_fired().then_some(())).await;
 
-    let (began, full) = (Instant::now(), journal_bytes(stage.bed, victim) + MEMTABLE_BYTES);
-    let is_full = async |bed: &mut Testbed| (journal_bytes(bed, victim) >= full).then_some(());
+    let (began, at_first) = (Instant::now(), journal_bytes(stage.bed, victim));
+    let has_grown = |bed: &Testbed, bytes| journal_bytes(bed, victim) >= at_first + bytes;
+    let is_full = async |bed: &mut Testbed| has_grown(bed, MEMTABLE_BYTES).then_some(());
     stage.churn_until("the next memtable fills", is_full).await;
     let commits = async |bed: &mut Testbed| bed.metric(victim, "log_fsync_seconds_count").await;
     let before = stage.bed.until("metrics", commits).await;
@@ -68,7 +72,7 @@ pub async fn hold_up_a_flush(stage: &mut Stage<'_>) {
         let goal = before + f64::from(share * COMMITS_A_WAIT);
         let has_committed = async |bed: &mut Testbed| {
             write_small_links(bed).await;
-            commits(bed).await.filter(|&count| count >= goal)
+            commits(bed).await.filter(|&count| count >= goal || has_grown(bed, BACKLOG_BYTES))
         };
         stage.bed.until("the log commits while its flush is held up", has_committed).await;
     }
