@@ -128,8 +128,8 @@ pub async fn with_replicas_behind(stage: &mut Stage<'_>) {
     }
     let answers = join_all(edited.iter().map(visit)).await;
     let (refused, served): (Vec<_>, Vec<_>) = answers.into_iter().partition(|it| it.status == 503);
-    assert!(!refused.is_empty(), "the survivor's replicas got every edit");
     served.into_iter().for_each(|answer| drop(answer.leads_to(&new_url)));
+    assert!(!refused.is_empty(), "the survivor's replicas got every edit");
     stage.bed.greet(survivor).await;
     stage.hold().await;
 }
