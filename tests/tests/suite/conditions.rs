@@ -27,6 +27,9 @@ async fn a_stale_version_deletes_purges_and_undeletes_nothing() {
     ask(DELETE, r#""1", W/"2""#).await.is(204);
     let tombstone = http.api("GET", "/links/a").await.is(410);
     assert_eq!(tombstone.header("etag"), Some(r#""3""#));
+    let tombstone = http.api("GET", "/links/a?deleted=true").await.is(200);
+    assert_eq!(tombstone.header("etag"), Some(r#""3""#));
+    assert!(tombstone.json()["title"] == "In use" && tombstone.json()["deleted_at"].is_string());
     for call in [PURGE, UNDELETE] {
         ask(call, r#""2""#).await.is_problem(412, "stale_version");
     }

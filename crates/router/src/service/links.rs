@@ -36,7 +36,7 @@ pub enum Found {
     Link(Box<Link>),
     /// `problem` says that the link was deleted or purged.
     Tombstone {
-        version: u64,
+        link: Box<Link>,
         problem: Problem,
     },
 }
@@ -147,12 +147,12 @@ impl Service {
         let key = self.link_key(principal, name).await?;
         let found = self.read_link(principal, &key).await?;
         let (record, clicks) = found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
-        if let Err(deleted) = record.check_not_deleted() {
-            return Ok(Found::Tombstone { version: record.version, problem: deleted.into() });
-        }
-        Ok(Found::Link(
-            link_of(principal.index.domain(key.domain), &key.code, record, clicks).into(),
-        ))
+        let standing = record.check_not_deleted();
+        let link = link_of(principal.index.domain(key.domain), &key.code, record, clicks).into();
+        Ok(match standing {
+            Ok(()) => Found::Link(link),
+            Err(deleted) => Found::Tombstone { link, problem: deleted.into() },
+        })
     }
 
     pub async fn link_stats(

@@ -28,6 +28,16 @@ pub struct InDomain {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
+pub struct GetQuery {
+    /// Left out, the key's own domain, else `default`.
+    domain: Option<String>,
+    /// Answer with the tombstone of a deleted link, in place of 410.
+    deleted: Option<bool>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct EditQuery {
     /// Left out, the key's own domain, else `default`.
     domain: Option<String>,
@@ -134,17 +144,18 @@ pub async fn list(request: ApiRequest) -> Reply {
 }
 
 /// Read a link
-#[utoipa::path(get, path = "/api/v1/links/{code}", operation_id = "getLink", params(("code" = String, Path), InDomain), responses(
+#[utoipa::path(get, path = "/api/v1/links/{code}", operation_id = "getLink", params(("code" = String, Path), GetQuery), responses(
     (status = 200, description = "The link", body = Link, headers(("ETag" = String, description = "Its version"))),
     (status = 410, description = "The link is deleted", body = Problem, content_type = "application/problem+json",
         headers(("ETag" = String, description = "The version of its tombstone"))),
 ))]
 pub async fn get(request: ApiRequest) -> Reply {
-    let (mut principal, InDomain { domain }) = request.admit(Action::ReadLinks).await?;
+    let (mut principal, GetQuery { domain, deleted }) = request.admit(Action::ReadLinks).await?;
     let name = LinkName { domain: domain.as_deref(), code: &request.path_segment(1) };
     Ok(match request.service().find_link(&mut principal, name).await? {
         Found::Link(link) => link_reply(StatusCode::OK, &link),
-        Found::Tombstone { version, problem: gone } => with_etag(problem(&gone), version),
+        Found::Tombstone { link, .. } if deleted == Some(true) => link_reply(StatusCode::OK, &link),
+        Found::Tombstone { link, problem: gone } => with_etag(problem(&gone), link.version),
     })
 }
 
