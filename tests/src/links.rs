@@ -2,6 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use linkraft_client::{Client, Link, ListQuery, NewLink};
+use linkraft_core::domain::DEFAULT_NAME;
 use linkraft_core::{code, limits};
 use serde_json::{Value, json};
 
@@ -86,7 +87,8 @@ impl Http {
 
     /// A visitor's request for a link, under its domain's host.
     pub fn follow(&self, link: &Link) -> Call {
-        self.visit(&code::in_short_url(&link.code).to_string()).host(&link.domain)
+        let visit = self.visit(&code::in_short_url(&link.code).to_string());
+        if link.domain == DEFAULT_NAME { visit } else { visit.host(&link.domain) }
     }
 
     /// Asserts that each link leads to its URL. A 503 is asked again; a 404 never is.

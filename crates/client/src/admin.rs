@@ -2,8 +2,8 @@
 
 use hyper::Method;
 use linkraft_core::api::{
-    ClusterStatus, CreatedKey, DomainInfo, DomainPatch, Domains, KeyId, KeyInfo, Keys, NewDomain,
-    NewKey, NodeId, Verification,
+    ClusterStatus, CreatedKey, DomainInfo, DomainPatch, Domains, ImportedHosts, KeyId, KeyInfo,
+    Keys, NewDomain, NewKey, NodeId, Verification,
 };
 use linkraft_core::{code, limits};
 
@@ -36,6 +36,32 @@ with_blocking_twin!(
         pub async fn edit_domain(&self, host: &str, patch: &DomainPatch) -> Result<DomainInfo> {
             let request = Request::write(Method::PATCH, domain_path(host)).json(patch);
             self.shared.call(request.needing(DIRECTORY_CHANGE)).await
+        }
+
+        /// Removes a domain that has never had a link, and revokes the keys that are tied to it.
+        pub async fn remove_domain(&self, host: &str) -> Result<()> {
+            let request = Request::write(Method::DELETE, domain_path(host));
+            self.shared.order(request.needing(DIRECTORY_CHANGE)).await
+        }
+
+        /// Makes the hosts that imported links had reach `domain`, and keeps other domains from
+        /// taking them. Call it before importing the links. It is safe to repeat.
+        pub async fn record_imported_hosts(
+            &self,
+            domain: &str,
+            hosts: impl IntoIterator<Item = impl AsRef<str>>,
+        ) -> Result<DomainInfo> {
+            let hosts = hosts.into_iter().map(|host| host.as_ref().into()).collect();
+            let path = format!("{}/imported-hosts", domain_path(domain));
+            let request = Request::write(Method::POST, path).json(&ImportedHosts { hosts });
+            self.shared.call(request.needing(DIRECTORY_CHANGE)).await
+        }
+
+        /// Frees a recorded host. Without `force`, `domain` must never have had a link.
+        pub async fn release_imported_host(&self, domain: &str, host: &str, force: bool) -> Result<()> {
+            let path = format!("{}/imported-hosts/{}", domain_path(domain), code::in_api_path(host));
+            let request = Request::write(Method::DELETE, path).query([("force", force)]);
+            self.shared.order(request.needing(DIRECTORY_CHANGE)).await
         }
 
         pub async fn keys(&self) -> Result<Vec<KeyInfo>> {

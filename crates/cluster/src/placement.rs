@@ -231,7 +231,6 @@ impl Planner<'_> {
 
 #[cfg(test)]
 mod tests {
-    use linkraft_core::api::KeyId;
     use linkraft_core::shard::ShardMap;
     use linkraft_rpc::calls::{NodeReport, ReplicaReport};
     use linkraft_rpc::disk::{DiskLevel, DiskReport};
@@ -250,13 +249,7 @@ mod tests {
 
     impl Model {
         fn new(shards: u16, zones: &[&str]) -> Self {
-            let catalog = Catalog {
-                hash_key: [0; 32],
-                domains: Default::default(),
-                base_url_chosen: false,
-                keys: vec![],
-                last_key: KeyId(0),
-            };
+            let catalog = Catalog::default();
             let directory = Directory {
                 cluster: ClusterId(1),
                 cluster_version: Default::default(),

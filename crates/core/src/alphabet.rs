@@ -10,6 +10,22 @@ const BASE62: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuv
 const BASE36: &str = "0123456789abcdefghijklmnopqrstuvwxyz";
 /// Digits and lower case without `0 o 1 l`, which readers mix up.
 const PRINT: &str = "23456789abcdefghijkmnpqrstuvwxyz";
+/// Names of alphabets that have no letter twice, and so would pass for the characters of one.
+const OTHER_NAMES: [&str; 13] = [
+    "base64url",
+    "base32hex",
+    "binary",
+    "decimal",
+    "default",
+    "emoji",
+    "hex",
+    "lower",
+    "numbers",
+    "numeric",
+    "octal",
+    "urlsafe",
+    "words",
+];
 
 /// The digits of a code, in ASCII order, so that codes of one length sort as their numbers do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,13 +45,25 @@ impl Alphabet {
         Self(PRINT.into())
     }
 
-    /// An alphabet by name (`base62`, `base36`, `print`), or the characters themselves.
+    /// An alphabet by name (`base62`, `base36`, `print`), or the characters themselves. A name is
+    /// known in any case and with `-` or `_` inside, and one that is not known is refused.
     pub fn named_or_spelled(text: &str) -> Result<Self, Problem> {
-        match text {
+        let name = text.trim().to_ascii_lowercase().replace(['-', '_', ' '], "");
+        let is_number = |text: &str| text.len() <= 2 && text.parse::<u8>().is_ok();
+        match name.as_str() {
             "base62" => Ok(Self::base62()),
             "base36" => Ok(Self::base36()),
             "print" => Ok(Self::print()),
-            characters => characters.to_owned().try_into(),
+            other
+                if OTHER_NAMES.contains(&other)
+                    || other.strip_prefix("base").is_some_and(is_number) =>
+            {
+                let detail = format!(
+                    "there is no alphabet named {text:?}; give base62, base36, print, or the characters themselves, in another order if it is these that you mean"
+                );
+                Err(Problem::invalid("alphabet", detail))
+            }
+            _ => text.to_owned().try_into(),
         }
     }
 
@@ -148,6 +176,17 @@ mod tests {
         assert_eq!(Alphabet::named_or_spelled("cab").unwrap().as_str(), "abc");
         for bad in ["", "a", "aba", "ab/", "abé"] {
             assert!(Alphabet::named_or_spelled(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_name_is_never_taken_for_its_letters() {
+        for name in ["Base62", "BASE62", "base-62", "base_62", " base62 "] {
+            assert_eq!(Alphabet::named_or_spelled(name), Ok(Alphabet::base62()), "{name}");
+        }
+        assert_eq!(Alphabet::named_or_spelled("Print"), Ok(Alphabet::print()));
+        for unknown in ["base58", "Base64", "base64url", "hex", "Numeric"] {
+            assert!(Alphabet::named_or_spelled(unknown).is_err(), "{unknown}");
         }
     }
 

@@ -11,6 +11,15 @@ pub fn without_port(authority: &str) -> &str {
     authority[..end.unwrap_or(authority.len())].trim_end_matches('.')
 }
 
+/// Whether a host, without its port, names a machine rather than a site. A request in HTTP/1.0 may
+/// have no host at all.
+pub fn is_address_or_localhost(host: &str) -> bool {
+    host.is_empty()
+        || host.starts_with('[')
+        || host.eq_ignore_ascii_case("localhost")
+        || host.parse::<std::net::Ipv4Addr>().is_ok()
+}
+
 /// A host as browsers send it: lower case, in punycode, without a trailing dot.
 pub fn parse_host(text: &str) -> Result<String, Problem> {
     let host = Host::parse(text.trim().trim_end_matches('.')).map(|host| host.to_string());

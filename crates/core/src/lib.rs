@@ -4,11 +4,14 @@
 pub mod alphabet;
 pub mod api;
 pub mod backup;
+mod base_path;
 pub mod code;
 pub mod destination;
 pub mod domain;
+mod domain_settings;
 mod host;
 pub mod labels;
+pub mod leap;
 pub mod limits;
 pub mod plan;
 pub mod preset;

@@ -97,6 +97,11 @@ pub enum Op {
     Mark(u64),
     /// Undo a [`Self::Visit`] that was granted, but that no visitor received.
     ReturnVisit(LinkKey),
+    /// Refuse from now on the domain's creates of any earlier generation, unless it has a link here.
+    FenceDomain {
+        domain: DomainId,
+        generation: u32,
+    },
     #[cfg(feature = "next-format")]
     Annotate {
         key: LinkKey,
@@ -114,9 +119,17 @@ pub struct Create {
     pub clicks: u64,
     pub dedupe: Option<Dedupe>,
     pub retry: Option<Retry>,
+    /// That of the domain which the router checked the request against.
+    pub generation: u32,
 }
 
-layout!(Create { key, naming, record } optional { 0: dated, 1: clicks, 2: dedupe, 3: retry });
+layout!(Create { key, naming, record } optional {
+    0: dated,
+    1: clicks,
+    2: dedupe,
+    3: retry,
+    4: generation since 2,
+});
 
 /// Where a create's code came from, which decides what happens if it is taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -191,7 +204,7 @@ pub enum MetaOp {
         old: Domain,
         #[serde(with = "layout")]
         new: Domain,
-        base_url_chosen: bool,
+        base_url_chosen: Option<Chooser>,
     },
     AddKey(ApiKey),
     RevokeKey(KeyId),
@@ -218,6 +231,30 @@ pub enum MetaOp {
     /// Raise the cluster version to this, if every member supports it. It is a bare number because a
     /// member that does not must still be able to decode the command and reject it.
     RaiseVersion(u8),
+    /// Remove a domain, if it is still like this, and revoke the keys that are tied to it. Every
+    /// shard must have fenced it.
+    RemoveDomain(#[serde(with = "layout")] Domain),
+    /// Raise a domain's generation to that of a shard's fence. The change that the fence was for
+    /// then fails, unless it has been made.
+    PassFence {
+        domain: DomainId,
+        generation: u32,
+    },
+    RecordHosts {
+        domain: DomainId,
+        hosts: Vec<String>,
+    },
+    /// Give what this idempotency key was answered, and claim nothing if it is new.
+    Recall(Retry),
+}
+
+/// What chose the default domain's `base_url`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Chooser {
+    /// Release 0.1.0 did not say.
+    Unknown,
+    Flag,
+    Edit,
 }
 
 impl Create {
@@ -245,7 +282,11 @@ impl MetaOp {
             | Self::Fence { .. }
             | Self::Unfence
             | Self::FinishRestore { .. } => ClusterVersion::FIRST,
-            Self::RaiseVersion(_) => const { ClusterVersion::known(2) },
+            Self::RaiseVersion(_)
+            | Self::RemoveDomain(_)
+            | Self::PassFence { .. }
+            | Self::RecordHosts { .. }
+            | Self::Recall(_) => const { ClusterVersion::known(2) },
         }
     }
 }
@@ -272,7 +313,7 @@ impl Op {
             | Self::FoldClicks
             | Self::Tick { .. }
             | Self::Mark(_) => ClusterVersion::FIRST,
-            Self::ReturnVisit(_) => const { ClusterVersion::known(2) },
+            Self::ReturnVisit(_) | Self::FenceDomain { .. } => const { ClusterVersion::known(2) },
             #[cfg(feature = "next-format")]
             Self::Annotate { .. } => const { ClusterVersion::known(3) },
         }

@@ -7,6 +7,7 @@ use std::fmt;
 use linkraft_core::alphabet::Alphabet;
 use linkraft_core::api::{KeyId, NodeId, Role};
 use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::leap::Leap;
 use linkraft_core::limits;
 use linkraft_core::shard::{ShardId, ShardMap};
 use linkraft_core::time::Time;
@@ -15,6 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use crate::domain::Domains;
 use crate::version::ClusterVersion;
 use crate::{layout, v1, versioned};
+
+/// How many values of `--public-url` are remembered.
+const PUBLIC_URLS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterId(pub u64);
@@ -155,19 +159,30 @@ impl ApiKey {
 
 /// The part of the directory that belongs to the links rather than to the machines, and so goes
 /// into backups.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
     /// Keys the hashes behind codes and claims.
     pub hash_key: [u8; 32],
-    /// Indexed by id; none is ever removed.
     pub domains: Domains,
     /// Whether the default domain's `base_url` was chosen, not taken from a listen address.
     pub base_url_chosen: bool,
+    /// Whether it was last changed through the API.
+    pub base_url_edited: bool,
+    /// The values of `--public-url` that have taken effect, the latest last.
+    pub public_urls: Vec<String>,
     pub keys: Vec<ApiKey>,
     pub last_key: KeyId,
+    /// One for each restore that these links have been through. No counter stands below what they
+    /// skip together, since a lost cluster may have had a domain that its backup lacks.
+    pub leaps: Vec<Leap>,
 }
 
-layout!(Catalog { hash_key, domains, keys, last_key } optional { 0: base_url_chosen });
+layout!(Catalog { hash_key, domains, keys, last_key } optional {
+    0: base_url_chosen,
+    1: base_url_edited since 2,
+    2: public_urls since 2,
+    3: leaps since 2,
+});
 
 impl Catalog {
     /// Checks what the rest of the code takes for granted, for a catalog that came from outside.
@@ -182,12 +197,19 @@ impl Catalog {
             key.id <= self.last_key
                 && key.domain.is_none_or(|id| (id as usize) < self.domains.len())
         };
-        let is_whole = !self.domains.is_empty()
+        let is_whole = self.domains.first().is_some_and(|default| !default.removed)
             && self.domains.iter().zip(0..).all(is_sound)
             && self.keys.iter().all(is_known);
         (is_whole && self.last_key.0 < u32::MAX / 2)
             .then_some(())
             .ok_or("its domains and keys do not fit together")
+    }
+
+    /// Records that the default domain's `base_url` was given as `--public-url`.
+    pub fn note_public_url(&mut self, url: &str) {
+        self.public_urls.retain(|earlier| earlier != url);
+        self.public_urls.push(url.into());
+        self.public_urls.drain(..self.public_urls.len().saturating_sub(PUBLIC_URLS));
     }
 
     /// Gives `key` the next id and stores it.

@@ -14,11 +14,24 @@ layout!(foreign Domain {
     3: miss_limit,
     4: serve_stale_secs,
     5: schemes,
+    6: imported_hosts since 2,
+    7: former_paths since 2,
+    8: catch_all since 2,
+    9: root_url since 2,
+    10: generation since 2,
+    11: removed since 2,
 });
 
-/// A cluster's domains, indexed by id.
+/// A cluster's domains, indexed by id. One that was removed keeps its place.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Domains(pub Vec<Domain>);
+
+impl Domains {
+    /// Those that have not been removed.
+    pub fn live(&self) -> impl Iterator<Item = &Domain> {
+        self.0.iter().filter(|domain| !domain.removed)
+    }
+}
 
 impl std::ops::Deref for Domains {
     type Target = Vec<Domain>;

@@ -11,7 +11,8 @@
 //! | Edit, delete or undelete one | Path, scope, domain id, code, and 0 with the edit's eleven first fields, 1 with `purge`, or 2 |
 //! | Add or edit a domain | Path, scope, the request as JSON with sorted keys and no unset ones |
 //! | Add a key | Path, scope, the key's hash, its domain id if any |
-//! | Revoke a key, remove a node | Path, scope |
+//! | Record imported hosts | Path, scope, the hosts in order |
+//! | Revoke a key, remove a node or a domain, release a host | Path, scope |
 //!
 //! The *path* names the operation by its canonical path in the HTTP API, and the *scope* is the
 //! domain that the caller is tied to, if any. A field that is added later goes at the end, as its
@@ -130,6 +131,19 @@ impl Form {
         let path = host.map_or("/domains".into(), |host| format!("/domains/{}", in_api_path(host)));
         request.sort_all_objects();
         Self::at(&path, scope).and(&request.to_string())
+    }
+
+    pub fn remove_domain(host: &str) -> Self {
+        Self::at(&format!("/domains/{}", in_api_path(host)), None)
+    }
+
+    pub fn record_hosts(scope: Option<DomainId>, domain: &str, hosts: &[String]) -> Self {
+        Self::at(&format!("/domains/{}/imported-hosts", in_api_path(domain)), scope).and(&hosts)
+    }
+
+    pub fn release_host(domain: &str, host: &str) -> Self {
+        let (domain, host) = (in_api_path(domain), in_api_path(host));
+        Self::at(&format!("/domains/{domain}/imported-hosts/{host}"), None)
     }
 
     pub fn add_key(scope: Option<DomainId>, hash: KeyHash, domain: Option<DomainId>) -> Self {

@@ -45,6 +45,8 @@ pub enum Outcome {
     /// Empty once the code space is used up.
     Range(Range<u64>),
     Machine(u16),
+    /// The idempotency key has not been used.
+    Unclaimed,
 }
 
 impl Outcome {

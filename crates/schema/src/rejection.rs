@@ -50,6 +50,15 @@ pub enum Rejection {
     /// A node does not support the cluster's version, or the one that it is to be raised to.
     VersionUnsupported,
     DomainsTooLarge,
+    DomainHasLinks,
+    /// The shard takes the domain's creates only from this generation on.
+    DomainFenced {
+        generation: u32,
+    },
+    DomainRemoved,
+    TooManyImportedHosts,
+    /// The host is among another domain's `imported_hosts`.
+    HostImported(Box<HostTaken>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +137,25 @@ impl Rejection {
             Self::HostTaken(taken) => {
                 conflict(format!("{} already belongs to the domain {}", taken.host, taken.owner))
                     .at(if taken.is_alias { "aliases" } else { "host" })
+            }
+            Self::HostImported(taken) => conflict(format!(
+                "{0} leads to the links that were imported from it into the domain {1}; if none of them is in use, free it with: linkraft domain release {0}",
+                taken.host, taken.owner
+            ))
+            .at(if taken.is_alias { "aliases" } else { "host" }),
+            Self::TooManyImportedHosts => conflict(format!(
+                "a domain has at most {} imported hosts",
+                limits::DOMAIN_IMPORTED_HOSTS
+            ))
+            .at("hosts"),
+            Self::DomainHasLinks => conflict(
+                "this domain has had a link, and a short URL is never given up, so it stays".into(),
+            ),
+            Self::DomainFenced { .. } => {
+                Cause::Unavailable.because("the domain's settings have just changed; try again")
+            }
+            Self::DomainRemoved => {
+                Cause::UnknownDomain.because("the domain has just been removed").at("domain")
             }
             Self::TooManyKeys => {
                 conflict(format!("a cluster has at most {} keys; revoke some", limits::API_KEYS))

@@ -30,11 +30,14 @@ pub struct Totals {
     pub fold: Option<Fold>,
     /// A running hash of the commands applied, from cluster version 2 on.
     pub checksum: u64,
+    /// The lowest generation whose creates are taken, for each domain that has been fenced.
+    pub fences: BTreeMap<DomainId, u32>,
 }
 
 layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_click_batch } optional {
     0: fold,
     1: checksum,
+    2: fences since 2,
 });
 versioned!(Totals, "a group's totals", version 2, from v1::Totals);
 

@@ -141,7 +141,7 @@ async fn a_decoder_reads_the_qr_codes() {
 #[tokio::test]
 async fn a_filling_domain_says_so_and_its_advice_can_be_pasted() {
     let server = single().await;
-    run(&server, "domain add s.example --preset private --alphabet abcdefghij --length 1").await;
+    run(&server, "domain add s.example --strategy random --alphabet abcdefghij --length 1").await;
     for code in "abcdefghi".chars() {
         run(&server, &format!("shorten {PAGE} --domain s.example --code {code}")).await;
     }
@@ -153,6 +153,7 @@ async fn a_filling_domain_says_so_and_its_advice_can_be_pasted() {
 
     run(&server, "domain edit s.example --alias a.example").await;
     has(&run(&server, "domain edit s.example --alias b.example").await, &["a.example, b.example"]);
+    run(&server, &format!("shorten {PAGE}")).await;
     server.cli(["domain", "edit", "default", "--length", "9"]).run().await.exits(1).says("fixed");
 }
 

@@ -13,7 +13,7 @@ async fn the_host_header_picks_the_domain() {
     http.add_domain(json!({"host": "Go.Example", "aliases": ["bücher.example"]})).await;
     http.new_link(json!({"url": url("default"), "code": "x"})).await;
     let link = http.new_link(json!({"url": url("go"), "code": "x", "domain": "go.example"})).await;
-    assert_eq!(link.short_url, "https://go.example/x");
+    assert_eq!(link.short_url, format!("http://go.example:{}/x", server.listen.port()));
 
     for host in ["go.example", "GO.example:8443", "go.example.", "xn--bcher-kva.example"] {
         http.visit("x").host(host).await.leads_to(&url("go"));
@@ -47,6 +47,7 @@ async fn a_change_that_would_strand_links_is_refused() {
     let server = single().await;
     let http = &server.http;
     http.add_domain(json!({"host": "go.example", "aliases": ["old.example"]})).await;
+    http.named_link("menu", json!({"domain": "go.example"})).await;
     let before = server.client().domain("go.example").await.unwrap();
     let edit = |patch| http.api("PATCH", "/domains/go.example").json(patch);
     for patch in [

@@ -115,10 +115,12 @@ async fn a_full_code_space_is_a_clear_error_until_codes_are_made_longer() {
     // A claim's code must lie in the claim's shard, so with more shards one could fill up first.
     let server = Server::single(&lab().await, &[("shards", "1")]).await;
     let http = &server.http;
-    for preset in ["counter", "print", "private", "hash"] {
+    for preset in ["counter", "print", "random", "hash"] {
         let host = format!("{preset}.example");
-        http.add_domain(json!({"host": host, "preset": preset, "alphabet": "abcd", "length": 2}))
-            .await;
+        let mut request = json!({"host": host, "alphabet": "abcd", "length": 2});
+        // No private domain can be this small.
+        request[if preset == "random" { "strategy" } else { "preset" }] = json!(preset);
+        http.add_domain(request).await;
         let mut made: Vec<Link> = Vec::new();
         let refusal = loop {
             let answer = http.create(json!({"url": url(made.len()), "domain": host})).await;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::links::present;
 use super::whole;
 use crate::preset::{Preset, Strategy};
 use crate::time::Time;
@@ -27,11 +28,18 @@ macro_rules! domain_requests {
             )*
         }
 
-        /// A domain's settings. Strategy, alphabet, case rule, scatter and epoch never change.
+        /// A domain's settings. Host, preset, strategy, alphabet, case rule, scatter and epoch can
+        /// change only while it has never had a link.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
         #[serde(deny_unknown_fields)]
         pub struct DomainPatch {
+            /// Another name for the domain.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub host: Option<String>,
+            /// Another preset resets how codes are made. The other fields override it.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub preset: Option<Preset>,
             $(
                 $(#[doc = $doc])*
                 $(#[serde(default, deserialize_with = $reader)])?
@@ -48,16 +56,17 @@ macro_rules! domain_requests {
 
             pub(crate) fn settings(&self) -> DomainPatch {
                 let Self { $($field,)* .. } = self.clone();
-                DomainPatch { $($field,)* }
+                DomainPatch { host: None, preset: None, $($field,)* }
             }
         }
     };
 }
 
 domain_requests! {
-    /// More hosts that answer for the same links. None can be removed later.
+    /// More hosts that answer for the same links. None can be removed once there is a link.
     aliases: Vec<String>;
-    /// What stands before `/{code}` in short URLs; `https://HOST` if left out.
+    /// What stands before `/{code}` in short URLs; the host, with the default domain's scheme and
+    /// port, if left out.
     base_url: String;
     strategy: Strategy;
     /// `base62`, `base36`, `print`, or the characters themselves.
@@ -78,6 +87,10 @@ domain_requests! {
     epoch: Time;
     /// Schemes allowed besides `http` and `https`.
     schemes: Vec<String>;
+    /// On `default`: whether it answers for host names that no domain lists.
+    catch_all: bool;
+    /// Where a visit without a code leads; `null` for the server's own page.
+    root_url: Option<String>, read by "present";
 }
 
 impl NewDomain {
@@ -93,7 +106,15 @@ pub struct DomainInfo {
     /// Its host, or `default`.
     pub host: String,
     pub aliases: Vec<String>,
+    /// The hosts that imported links had. They reach this domain, and no other can take them.
+    #[serde(default)]
+    pub imported_hosts: Vec<String>,
+    /// Whether it answers for host names that no domain lists, which only `default` can.
+    #[serde(default)]
+    pub catch_all: bool,
     pub base_url: String,
+    /// Where a visit without a code leads.
+    pub root_url: Option<String>,
     pub preset: Preset,
     pub strategy: Strategy,
     /// The characters of generated codes.
@@ -113,13 +134,36 @@ pub struct DomainInfo {
     /// Left out while a shard cannot be asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// Only in the answer to a change that took hosts from the default domain's links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takes_over: Option<Takeover>,
+}
+
+/// Hosts that reached the default domain because no domain listed them, and that no longer do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Takeover {
+    pub hosts: Vec<String>,
+    /// The default domain's links and tombstones. Left out while a shard cannot be asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<u64>,
+    /// The same in words, for people.
+    pub detail: String,
+}
+
+/// The hosts that an import's short URLs have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ImportedHosts {
+    pub hosts: Vec<String>,
 }
 
 /// How full a domain's code space is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Usage {
-    /// Links and tombstones.
+    /// Links and tombstones. It is 0 only in a domain that has never had a link.
     pub links: u64,
     /// How many codes the domain can generate.
     pub codes: f64,

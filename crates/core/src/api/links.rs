@@ -178,7 +178,7 @@ pub struct LinkPatch {
 }
 
 /// Tells a field that is `null` from one that is left out.
-fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+pub(super) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     field: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(field).map(Some)

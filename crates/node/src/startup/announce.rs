@@ -11,6 +11,7 @@ use linkraft_schema::directory::Member;
 use linkraft_schema::version::ClusterVersion;
 
 use super::config::Config;
+use super::public_url;
 
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(200);
 
@@ -35,23 +36,9 @@ pub async fn announce(
                 cluster.write_meta(MetaOp::Announce(member), None).await?;
             }
         }
-        let is_chosen = directory.catalog.base_url_chosen;
-        let follows_listen = !is_chosen && node.is_some() && directory.members.len() == 1;
-        let base_url =
-            config.public_url.as_ref().or(config.listen_url.as_ref().filter(|_| follows_listen));
-        if let Some((base_url, old)) = base_url.zip(directory.catalog.domains.first())
-            && (*base_url != old.base_url || is_chosen != config.public_url.is_some())
-        {
-            let mut new = old.clone();
-            new.move_to(base_url)?;
-            let op = MetaOp::ReplaceDomain {
-                old: old.clone(),
-                new,
-                base_url_chosen: config.public_url.is_some(),
-            };
-            cluster.write_meta(op, None).await?;
-            tracing::info!("short URLs of the default domain now start with {base_url}");
-        }
+        let is_alone = node.is_some() && directory.members.len() == 1;
+        let listen_url = config.listen_url.as_deref().filter(|_| is_alone);
+        public_url::apply(&cluster, config.public_url.as_deref(), listen_url).await?;
         cluster.refresh().await.map(drop)
     };
     loop {

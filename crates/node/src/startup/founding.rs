@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use linkraft_cluster::{Cluster, Seeds, placement};
-use linkraft_core::api::KeyId;
 use linkraft_core::domain::Domain;
 use linkraft_core::preset::Preset;
 use linkraft_core::shard::ShardMap;
@@ -56,7 +55,7 @@ impl Founding {
             self.preset.zip(stored).filter(|(asked, stored)| asked != stored)
         {
             tracing::warn!(
-                "--preset {asked} is ignored: the default domain was made with {stored}; for other codes run: linkraft domain add HOST --preset {asked}"
+                "--preset {asked} is ignored: the default domain was made with {stored}; while it has no link, change it with: linkraft domain edit default --preset {asked}"
             );
         }
         let is_unknown = |secret: &String| {
@@ -84,12 +83,13 @@ fn first_directory(
     if settings.admin_key.is_none() {
         folder.save_admin_key(&admin_key).map_err(|error| error.explain(folder.path()))?;
     }
+    let default = Domain::default_one(settings.preset.unwrap_or_default(), base_url);
     let mut catalog = Catalog {
         hash_key: rand::random(),
-        domains: Domains(vec![Domain::default_one(settings.preset.unwrap_or_default(), base_url)]),
+        domains: Domains(vec![Domain { catch_all: config.public_url.is_none(), ..default }]),
         base_url_chosen: config.public_url.is_some(),
-        keys: Vec::new(),
-        last_key: KeyId(0),
+        public_urls: config.public_url.iter().cloned().collect(),
+        ..Catalog::default()
     };
     catalog.add_key(ApiKey::admin("admin", KeyHash::of(&admin_key)));
     let incarnations: Vec<u8> =

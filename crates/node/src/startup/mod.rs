@@ -6,6 +6,7 @@ mod config;
 mod founding;
 mod peer_handler;
 mod persist;
+mod public_url;
 mod salvage;
 mod upgrade;
 

@@ -2,21 +2,23 @@
 //! restores.
 
 use linkraft_core::api::{KeyId, NodeId};
-use linkraft_core::domain::{DEFAULT_ID, Domain, DomainId};
 use linkraft_core::limits;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{
     ApiKey, Catalog, Directory, Group, Member, Placement, Restore, RestorePhase, node_of,
 };
 use linkraft_schema::outcome::Outcome;
-use linkraft_schema::rejection::{HostTaken, Rejection};
+use linkraft_schema::rejection::Rejection;
+
+use super::domains;
 
 pub fn change(directory: &mut Directory, op: MetaOp) -> Result<Outcome, Rejection> {
     match op {
         MetaOp::Found(_)
         | MetaOp::LeaseRange { .. }
         | MetaOp::LeaseMachine { .. }
-        | MetaOp::RaiseVersion(_) => {}
+        | MetaOp::RaiseVersion(_)
+        | MetaOp::Recall(_) => {}
         MetaOp::Join(member) => join(directory, member)?,
         MetaOp::Announce(Member { incarnation, supports, address, zone, .. }) => {
             if let Some(member) =
@@ -44,19 +46,16 @@ pub fn change(directory: &mut Directory, op: MetaOp) -> Result<Outcome, Rejectio
             placement.joining.clear();
             placement.leaving.clear();
         }
-        MetaOp::AddDomain(domain) => {
-            let id = directory.catalog.domains.len();
-            if id >= limits::DOMAINS {
-                return Err(Rejection::TooManyDomains);
-            }
-            return put_domain(&mut directory.catalog, Domain { id: id as DomainId, ..domain });
-        }
+        MetaOp::AddDomain(domain) => return domains::add(&mut directory.catalog, domain),
         MetaOp::ReplaceDomain { old, new, base_url_chosen } => {
-            if directory.catalog.domains.get(new.id as usize) != Some(&old) {
-                return Err(Rejection::DomainChanged);
-            }
-            directory.catalog.base_url_chosen |= base_url_chosen && new.id == DEFAULT_ID;
-            return put_domain(&mut directory.catalog, new);
+            return domains::replace(&mut directory.catalog, &old, new, base_url_chosen);
+        }
+        MetaOp::RemoveDomain(old) => domains::remove(&mut directory.catalog, &old)?,
+        MetaOp::PassFence { domain, generation } => {
+            domains::pass_fence(&mut directory.catalog, domain, generation)
+        }
+        MetaOp::RecordHosts { domain, hosts } => {
+            return domains::record_hosts(&mut directory.catalog, domain, hosts);
         }
         MetaOp::AddKey(key) => {
             return add_key(&mut directory.catalog, key).map(|key| Outcome::Key(Box::new(key)));
@@ -144,24 +143,12 @@ fn begin_move(
     Ok(())
 }
 
-fn put_domain(catalog: &mut Catalog, domain: Domain) -> Result<Outcome, Rejection> {
-    for other in catalog.domains.iter().filter(|other| other.id != domain.id) {
-        if let Some(host) = domain.hosts().find(|&host| other.hosts().any(|taken| taken == host)) {
-            let (owner, is_alias) = (other.name.clone(), host != domain.name);
-            let taken = HostTaken { host: host.into(), owner, is_alias };
-            return Err(Rejection::HostTaken(Box::new(taken)));
-        }
-    }
-    match catalog.domains.get_mut(domain.id as usize) {
-        Some(stored) => *stored = domain.clone(),
-        None => catalog.domains.push(domain.clone()),
-    }
-    Ok(Outcome::Domain(Box::new(domain)))
-}
-
 fn add_key(catalog: &mut Catalog, key: ApiKey) -> Result<ApiKey, Rejection> {
     if let Some(same) = catalog.keys.iter().find(|stored| stored.hash == key.hash) {
         return Ok(same.clone());
+    }
+    if key.domain.and_then(|id| catalog.domains.get(id as usize)).is_some_and(|own| own.removed) {
+        return Err(Rejection::DomainRemoved);
     }
     // An operator who has lost the admin key must get a new one even from a full table.
     if catalog.keys.len() >= limits::API_KEYS + usize::from(key.is_cluster_admin()) {
@@ -204,6 +191,7 @@ fn load_catalog(catalog: &mut Catalog, mut saved: Catalog, keep: ApiKey) -> Resu
         restored.base_url = current.base_url.clone();
         saved.base_url_chosen = catalog.base_url_chosen;
     }
+    catalog.public_urls.iter().for_each(|url| saved.note_public_url(url));
     saved.keys.retain(|key| key.hash != keep.hash || key.is_cluster_admin());
     add_key(&mut saved, keep)?;
     *catalog = saved;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use linkraft_core::domain::{Domain, DomainId};
+use linkraft_core::leap::Skip;
 use linkraft_core::{limits, snowflake};
 use linkraft_schema::codec;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{Directory, RestorePhase};
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
-use linkraft_schema::state::{Counters, MachineLease, MachineLeases};
+use linkraft_schema::state::{ClaimedResult, Counters, MachineLease, MachineLeases};
 use linkraft_supervisor::Result;
 
 use super::Machine;
@@ -42,6 +43,13 @@ impl Machine {
                 self.table.put(keys::COUNTERS.into(), &saved.counters)?;
             }
             MetaOp::RaiseVersion(version) => return self.raise_version(&current, *version),
+            MetaOp::Recall(retry) => {
+                return Ok(match self.earlier_result(*retry)? {
+                    Some(ClaimedResult::Outcome(outcome)) => outcome,
+                    Some(ClaimedResult::Code(_)) => Rejection::KeyReused.into(),
+                    None => Outcome::Unclaimed,
+                });
+            }
             _ => {}
         }
         let mut next = Directory::clone(&current);
@@ -56,6 +64,15 @@ impl Machine {
             && size(&next) > size(&current).max(limits::DOMAINS_BYTES)
         {
             return Ok(Rejection::DomainsTooLarge.into());
+        }
+        if let Outcome::Domain(new) = &outcome
+            && let Some(old) = current.catalog.domains.get(new.id as usize)
+            && (new.alphabet != old.alphabet || new.drawn_length < old.drawn_length)
+        {
+            // The domain has never had a link, and its counter may lie beyond its new space.
+            let mut counters = self.counters()?;
+            counters.remove(&new.id);
+            self.table.put(keys::COUNTERS.into(), &counters)?;
         }
         if next != *current {
             next.revision += 1;
@@ -92,6 +109,7 @@ impl Machine {
         let space = directory.catalog.domains.get(domain as usize).map_or(0, Domain::space);
         let mut counters = self.counters()?;
         let next = counters.entry(domain).or_default();
+        *next = Skip::of(&directory.catalog.leaps, space, 0).values().max(*next);
         // Near the end leases shrink, so that one router cannot hold all that is left.
         let left = u64::try_from(space).unwrap_or(u64::MAX).saturating_sub(*next);
         let range = *next..*next + count.min(left.div_ceil(8));

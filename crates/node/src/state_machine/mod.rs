@@ -7,6 +7,7 @@
 mod checksums;
 mod clicks;
 mod directory;
+mod domains;
 mod expiring;
 mod export;
 mod index;
@@ -122,7 +123,11 @@ impl Machine {
 
     fn apply_op(&mut self, op: Op, now: Time) -> Result<Outcome> {
         match op {
-            Op::Create(create) => self.create(create, now),
+            Op::Create(create) => match self.check_fence(&create) {
+                Ok(()) => self.create(create, now),
+                Err(rejection) => Ok(rejection.into()),
+            },
+            Op::FenceDomain { domain, generation } => Ok(self.fence_domain(domain, generation)),
             Op::Change { key, change, by, retry } => {
                 self.once(retry, |machine| machine.change(key, &change, by, now))
             }

@@ -87,7 +87,7 @@ fn the_largest_directory_fits_in_a_backups_frame_and_takes_no_more() {
 
     let refusal = (filled as u32..).take(4).find_map(|id| {
         let (old, new) = (longest_named(id), with_aliases(longest_named(id)));
-        match bench.apply(meta(MetaOp::ReplaceDomain { old, new, base_url_chosen: false })) {
+        match bench.apply(meta(MetaOp::ReplaceDomain { old, new, base_url_chosen: None })) {
             Outcome::Refused(rejection) => Some(rejection),
             _ => None,
         }

@@ -36,13 +36,7 @@ pub fn directory_of(supports: [u8; 2]) -> Directory {
         last_node: 0,
         placements: Vec::new(),
         last_replica_serial: 0,
-        catalog: Catalog {
-            hash_key: [0; 32],
-            domains: Default::default(),
-            base_url_chosen: false,
-            keys: Vec::new(),
-            last_key: KeyId(0),
-        },
+        catalog: Catalog::default(),
         restore: None,
     };
     for (incarnation, supports) in (1..).zip(supports) {

@@ -31,8 +31,9 @@ pub struct Issuer {
     cluster: Arc<Cluster>,
     /// The random id under which this router leases its Snowflake machine id.
     holder: u64,
-    counters: Mutex<HashMap<DomainId, Arc<Counter>>>,
-    generators: Mutex<HashMap<DomainId, Generator>>,
+    /// Both are kept by domain and generation, since a new generation may spell its codes otherwise.
+    counters: Mutex<HashMap<(DomainId, u32), Arc<Counter>>>,
+    generators: Mutex<HashMap<(DomainId, u32), Generator>>,
     /// The leased machine id, and when it was asked for.
     machine: tokio::sync::Mutex<Option<(u16, Instant)>>,
 }
@@ -98,8 +99,8 @@ impl Issuer {
         self.generators.lock().clear();
     }
 
-    fn counter(&self, domain: DomainId) -> Arc<Counter> {
-        self.counters.lock().entry(domain).or_default().clone()
+    fn counter(&self, domain: &Domain) -> Arc<Counter> {
+        self.counters.lock().entry((domain.id, domain.generation)).or_default().clone()
     }
 
     /// A new code, in the `wanted` shard if there is one. In a hash domain it is a random code.
@@ -126,7 +127,9 @@ impl Issuer {
                 let fresh =
                     Generator::new(domain.epoch, machine).map_err(|_| space_is_full(domain))?;
                 let mut generators = self.generators.lock();
-                let ids = generators.entry(domain.id).or_insert_with(|| fresh.clone());
+                let ids = generators
+                    .entry((domain.id, domain.generation))
+                    .or_insert_with(|| fresh.clone());
                 if ids.machine() != machine {
                     *ids = fresh;
                 }
@@ -136,7 +139,7 @@ impl Issuer {
                     .find(fits)
             }
             Strategy::Counter => {
-                let counter = self.counter(domain.id);
+                let counter = self.counter(domain);
                 loop {
                     match counter.next(&self.cluster, domain, shards, wanted).await? {
                         Some(code) if !is_usable(&code, destination) => {}
@@ -151,7 +154,7 @@ impl Issuer {
     /// Takes back a drawn code that its shard did not need.
     pub fn give_back(&self, index: &DomainIndex, key: LinkKey) {
         if index.domain(key.domain).strategy == Strategy::Counter {
-            self.counter(key.domain).give_back(
+            self.counter(index.domain(key.domain)).give_back(
                 &index.directory.shards,
                 index.shard_of(key.point()),
                 key.code,
@@ -162,7 +165,7 @@ impl Issuer {
     /// Skips counter values, to get past a run of codes that imported links have taken.
     pub fn skip(&self, domain: &Domain, count: u64) {
         if domain.strategy == Strategy::Counter {
-            self.counter(domain.id).skip(count);
+            self.counter(domain).skip(count);
         }
     }
 

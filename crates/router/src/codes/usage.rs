@@ -38,7 +38,7 @@ pub async fn watch_usage(cluster: Arc<Cluster>, metrics: Arc<Metrics>) {
         // A shard that cannot be asked is reported by the requests that need it.
         if let Ok(totals) = Totals::fetch(&cluster).await {
             let directory = cluster.directory();
-            let domains = directory.catalog.domains.iter();
+            let domains = directory.catalog.domains.live();
             let mut usages: Vec<(&Domain, Usage)> =
                 domains.map(|domain| (domain, usage_of(domain, &totals))).collect();
             usages.sort_by(|(_, a), (_, b)| b.used.total_cmp(&a.used));

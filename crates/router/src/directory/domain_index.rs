@@ -25,7 +25,7 @@ impl DomainIndex {
         Self { directory, hosts, keys }
     }
 
-    /// `id` must come from this version or an older one. No domain is ever removed, so it is here.
+    /// `id` must come from this version or an older one. A removed domain keeps its place.
     pub fn domain(&self, id: DomainId) -> &Domain {
         &self.directory.catalog.domains[id as usize]
     }
@@ -34,6 +34,11 @@ impl DomainIndex {
     pub fn by_host(&self, authority: &str) -> Option<DomainId> {
         let host = domain::without_port(authority);
         self.hosts.get(host).or_else(|| self.hosts.get(&host.to_ascii_lowercase())).copied()
+    }
+
+    /// The domain that a visitor reaches with a `Host` header that no domain lists.
+    pub fn by_unlisted_host(&self, authority: &str) -> Option<DomainId> {
+        self.domain(DEFAULT_ID).catches(domain::without_port(authority)).then_some(DEFAULT_ID)
     }
 
     /// The domain that an API call names: `default`, a host or an alias.

@@ -14,13 +14,14 @@ pub use domain_index::DomainIndex;
 use linkraft_cluster::Cluster;
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_schema::directory::Directory;
+use linkraft_schema::directory::{Directory, Group};
 use tokio::time::Instant;
 
 use crate::clock::AtomicInstant;
 
 /// Anyone can force a read of the meta group by sending an unknown key, so reads are spaced out.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(25);
+const CATCH_UP_WAIT: Duration = Duration::from_millis(300);
 
 pub struct DirectoryCopy {
     cluster: Arc<Cluster>,
@@ -63,6 +64,23 @@ impl DirectoryCopy {
     /// Whether the copy was confirmed recently enough to act on.
     pub fn is_confirmed(&self, now: Instant) -> bool {
         self.confirmed_at.is_within(limits::DIRECTORY_LAPSE, now)
+    }
+
+    /// Tries briefly to refresh a copy that has lapsed although the meta group has a leader, as it
+    /// has after a pause. A host that it lists may since have gone to another domain.
+    pub async fn catch_up(&self) {
+        if !self.is_confirmed(Instant::now()) && self.cluster.leader(Group::META).is_some() {
+            // Redirects go on from the old copy if this fails.
+            tokio::time::timeout(CATCH_UP_WAIT, Box::pin(self.refresh())).await.ok();
+        }
+    }
+
+    /// Where a visit to the root of this host leads, if its domain says.
+    pub fn root_url(&self, authority: &str) -> Option<String> {
+        let index = self.load();
+        let unlisted =
+            || index.by_unlisted_host(authority).filter(|_| self.is_confirmed(Instant::now()));
+        index.domain(index.by_host(authority).or_else(unlisted)?).root_url.clone()
     }
 
     pub fn was_ever_confirmed(&self) -> bool {

@@ -107,9 +107,12 @@ impl Dispatcher {
             (_, Some(redirector)) if route == Route::Redirect => {
                 pages::respond(redirector.answer(&visit).await, visit.wants_html)
             }
-            (path, Some(_)) => match console::respond(request.uri.path()) {
+            (path, Some(redirector)) => match console::respond(request.uri.path()) {
                 Some(response) => response.map(Body::new),
-                None => pages::fixed_page(path, visit.wants_html),
+                None => match redirector.answer_root(&visit) {
+                    Some(redirect) => pages::respond(redirect, visit.wants_html),
+                    None => pages::fixed_page(path, visit.wants_html),
+                },
             },
         }
     }

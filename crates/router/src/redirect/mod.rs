@@ -8,6 +8,7 @@
 //! [`Redirector::answer`] handles every case, including that one.
 
 mod admission;
+mod base_url;
 mod clicks;
 mod decision;
 mod miss_limiter;
@@ -66,7 +67,7 @@ impl Redirector {
     pub fn answer_from_cache(&self, visit: &Visit<'_>, now: Instant) -> Option<Redirect> {
         let index = self.directory.load();
         let domain = admission::domain(&index, visit, || self.directory.is_confirmed(now)).ok()?;
-        let key = LinkKey { domain: domain.id, code: code::normalize(visit.path)? };
+        let key = LinkKey { domain: domain.id, code: code::normalize(domain.code_in(visit.path))? };
         let (cache, shard) = (&self.shards.cache, index.shard_of(key.point()));
         if cache.freshness(shard, 0, now) != Freshness::Fresh {
             return None;
@@ -90,7 +91,10 @@ impl Redirector {
     }
 
     async fn try_answer(&self, visit: &Visit<'_>) -> Result<Answer, Problem> {
-        let (index, domain) = admission::domain_after_refresh(&self.directory, visit).await?;
+        let Some((index, domain)) = admission::domain_after_refresh(&self.directory, visit).await?
+        else {
+            return Ok(Answer::NotFound);
+        };
         let domain = index.domain(domain);
         let reservation = match self.miss_limiter.budget(domain, visit) {
             None => None,
@@ -99,7 +103,7 @@ impl Redirector {
                 Err(refusal) => return Ok(refusal),
             },
         };
-        let answer = self.look_up(&index, domain, visit).await;
+        let answer = self.look_up_within_base(&index, domain, visit).await;
         if let Some(reservation) = reservation {
             reservation.settle(answer == Ok(Answer::NotFound));
         }

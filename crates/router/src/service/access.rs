@@ -17,6 +17,8 @@ pub enum Action {
     ReadDomains,
     EditDomain,
     AddDomain,
+    /// Removing a domain, or releasing a host that an import recorded.
+    RemoveDomain,
     ManageKeys,
     /// Removing a node, or verifying the replicas.
     OperateCluster,
@@ -33,6 +35,7 @@ impl Action {
             Self::PurgeLinks
             | Self::EditDomain
             | Self::AddDomain
+            | Self::RemoveDomain
             | Self::ManageKeys
             | Self::OperateCluster
             | Self::Backup
@@ -45,6 +48,7 @@ impl Action {
         match self {
             Self::Diagnose
             | Self::AddDomain
+            | Self::RemoveDomain
             | Self::OperateCluster
             | Self::Backup
             | Self::Restore => true,

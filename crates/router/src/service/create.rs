@@ -14,6 +14,7 @@ use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
 use linkraft_schema::command::{COMMAND_BYTES, Create, Naming, Op};
 use linkraft_schema::outcome::{Outcome, Stored};
+use linkraft_schema::rejection::Rejection;
 
 use super::convert::link_of;
 use super::draft::{Draft, Plan};
@@ -195,6 +196,15 @@ impl Creator<'_> {
                             .dedupe
                             .iter_mut()
                             .for_each(|dedupe| dedupe.replacing = Some(code.clone()));
+                        return Next::Again(draft);
+                    }
+                    Err(problem) => Err(problem),
+                }
+            }
+            Outcome::Refused(Rejection::DomainFenced { generation }) => {
+                match Box::pin(self.shards.fences.pass(domain, generation)).await {
+                    Ok(generation) => {
+                        draft.create.generation = generation;
                         return Next::Again(draft);
                     }
                     Err(problem) => Err(problem),

@@ -117,6 +117,7 @@ impl Draft {
             (Code::default(), Naming::Drawn, None, None::<Point>);
         if let Some(custom) = custom {
             destination.check_not_loop(&custom)?;
+            domain.check_not_shadowed(&custom)?;
             (point, code, naming) =
                 (Some(shard::point(domain.id, &custom)), custom, Naming::Custom);
         } else if dedupes {
@@ -137,6 +138,8 @@ impl Draft {
         let shard = retry.map(|retry| retry.point).or(point).map(|point| index.shard_of(point));
         let plan = Plan { position: 0, destination, shard, needs_code: naming == Naming::Drawn };
         let (key, dated) = (LinkKey { domain: domain.id, code }, request.created_at.is_some());
-        Ok(Self { create: Create { key, naming, record, dated, clicks, dedupe, retry }, plan })
+        let generation = domain.generation;
+        let create = Create { key, naming, record, dated, clicks, dedupe, retry, generation };
+        Ok(Self { create, plan })
     }
 }

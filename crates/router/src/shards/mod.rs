@@ -5,6 +5,7 @@
 
 mod cache;
 mod changes;
+mod fences;
 mod inherited;
 mod listing;
 mod reach;
@@ -16,6 +17,7 @@ mod writes;
 use std::sync::Arc;
 
 pub use cache::{Cache, Freshness, Target};
+use fences::Fences;
 use linkraft_cluster::Cluster;
 use linkraft_core::problem::{Cause, Problem};
 pub use listing::{decode_cursor, encode_cursor, list_page};
@@ -26,6 +28,7 @@ pub use writes::{QUEUE_TIMEOUT, Writes};
 
 pub struct Shards {
     pub cache: Arc<Cache>,
+    pub fences: Fences,
     pub reads: Reads,
     pub writes: Writes,
 }
@@ -36,7 +39,8 @@ impl Shards {
         let shards = 0..cluster.directory().shards.count();
         let contacts = shards.map(|shard| cluster.inherited_contact(shard));
         let cache = Arc::new(Cache::new(contacts, cache_bytes));
-        Self { reads: Reads::start(cluster), writes: Writes::start(cluster, &cache), cache }
+        let (reads, writes) = (Reads::start(cluster), Writes::start(cluster, &cache));
+        Self { cache, fences: Fences::new(cluster.clone()), reads, writes }
     }
 }
 

@@ -75,7 +75,16 @@ impl From<Op> for command::Op {
         match old {
             Op::Create { key, naming, record, dated, clicks, dedupe, retry } => {
                 let record = record.into();
-                Self::Create(command::Create { key, naming, record, dated, clicks, dedupe, retry })
+                Self::Create(command::Create {
+                    key,
+                    naming,
+                    record,
+                    dated,
+                    clicks,
+                    dedupe,
+                    retry,
+                    generation: 0,
+                })
             }
             Op::Change { key, change, by, retry } => {
                 Self::Change { key, change: change.into(), by, retry }
@@ -142,6 +151,7 @@ impl From<MetaOp> for command::MetaOp {
             MetaOp::Settle { group, epoch } => Self::Settle { group, epoch },
             MetaOp::AddDomain(domain) => Self::AddDomain(domain.into()),
             MetaOp::ReplaceDomain { old, new, base_url_chosen } => {
+                let base_url_chosen = base_url_chosen.then_some(command::Chooser::Unknown);
                 Self::ReplaceDomain { old: old.into(), new: new.into(), base_url_chosen }
             }
             MetaOp::AddKey(key) => Self::AddKey(key.into()),

@@ -85,6 +85,12 @@ impl From<Domain> for domain::Domain {
             serve_stale_secs: old.serve_stale_secs,
             epoch: old.epoch,
             schemes: old.schemes,
+            imported_hosts: Vec::new(),
+            former_paths: Vec::new(),
+            catch_all: old.id == domain::DEFAULT_ID,
+            root_url: None,
+            generation: 0,
+            removed: false,
         }
     }
 }
@@ -118,7 +124,7 @@ pub struct Catalog {
 impl From<Catalog> for directory::Catalog {
     fn from(Catalog { hash_key, domains, base_url_chosen, keys, last_key }: Catalog) -> Self {
         let (domains, keys) = (Domains(migrate_all(domains)), migrate_all(keys));
-        Self { hash_key, domains, base_url_chosen, keys, last_key }
+        Self { hash_key, domains, base_url_chosen, keys, last_key, ..Self::default() }
     }
 }
 

@@ -13,7 +13,8 @@ const FAILURES: [(&str, &str); 3] = [
     ("504", "The write may have been applied; try again with the same Idempotency-Key"),
 ];
 
-const REQUESTS: [&str; 5] = ["NewLink", "LinkPatch", "NewDomain", "DomainPatch", "NewKey"];
+const REQUESTS: [&str; 6] =
+    ["NewLink", "LinkPatch", "NewDomain", "DomainPatch", "ImportedHosts", "NewKey"];
 
 /// What a field's Rust type does not say. A name means the same in each of [`REQUESTS`].
 fn limits_of(field: &str) -> Value {
@@ -30,6 +31,7 @@ fn limits_of(field: &str) -> Value {
         "miss_limit" | "serve_stale_secs" => json!({"format": "int64", "maximum": u32::MAX}),
         "url" => json!({"examples": ["https://example.com/a/long/page"]}),
         "aliases" => json!({"maxItems": limits::DOMAIN_ALIASES}),
+        "hosts" => json!({"maxItems": limits::DOMAIN_IMPORTED_HOSTS}),
         "schemes" => json!({"maxItems": limits::DOMAIN_SCHEMES}),
         _ => Value::Null,
     }
