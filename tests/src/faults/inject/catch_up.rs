@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use linkraft_core::api::ClusterStatus;
+use futures_util::future::join_all;
+use linkraft_core::api::{ClusterStatus, NewLink, NodeId};
 
 use crate::faults::round::Stage;
 use crate::faults::testbed::{metric, view};
 use crate::faults::traffic::{Bulk, BulkFlow};
-use crate::{Cluster, wait};
+use crate::links::{shorten_all, url};
+use crate::{Cluster, Server, wait};
 
 /// A call that takes this long has met a stall. An election takes under a second.
 const STALL: Duration = Duration::from_secs(3);
@@ -23,6 +25,11 @@ const STEADY_LINKS: usize = 8000;
 const CHECKPOINTS_TO_PURGE: u32 = 3;
 /// Longer than a leader's lease, and shorter than the silence that ends a connection.
 const HICCUP: Duration = Duration::from_millis(1200);
+/// The place of the node that is wiped.
+const WIPED: usize = 2;
+/// Links that bring checkpoints sooner.
+const BALLAST_LINKS: usize = 50;
+const BALLAST_URL_BYTES: usize = 30_000;
 
 struct Setup {
     flags: &'static [(&'static str, &'static str)],
@@ -97,6 +104,37 @@ impl Busy {
         status.unwrap_or_else(|| panic!("gave up waiting for: {what}\n{figures}\n{shards:?}"))
     }
 
+    /// Pauses the wiped node in mid-copy until the others have had time to purge their logs. With default
+    /// settings, only a far larger shard than a test can load takes that long by itself.
+    async fn hold_up_a_copy(&mut self, id: NodeId) {
+        let is_to_it =
+            |copy: &&String| copy.starts_with("shard") && copy.ends_with(&format!(" {id}"));
+        let begun = |busy: &Self| busy.snapshots().keys().filter(is_to_it).count();
+        wait::until("a copy begins", async || begun(self) > 0).await;
+        self.cluster[WIPED].pause();
+        let installed = self.cluster[WIPED].log().matches("installed a snapshot of shard").count();
+        assert!(installed < begun(self), "the copy ended before it was held up");
+
+        let (client, others) = (self.cluster[0].client(), &self.cluster.servers[..WIPED]);
+        let made = async |server: &Server| metric(&server.http, "checkpoint_seconds_count").await;
+        let long = |_| {
+            NewLink::new(url(format!(
+                "{}/{}",
+                rand::random::<u64>(),
+                "x".repeat(BALLAST_URL_BYTES)
+            )))
+        };
+        for (server, before) in others.iter().zip(join_all(others.iter().map(made)).await) {
+            let goal = before.expect("a node has metrics") + f64::from(CHECKPOINTS_TO_PURGE);
+            wait::until("checkpoints", async || {
+                shorten_all(&client, (0..BALLAST_LINKS).map(long)).await;
+                made(server).await >= Some(goal)
+            })
+            .await;
+        }
+        self.cluster[WIPED].resume();
+    }
+
     /// Notes how the writes have fared since the last such note, which must be well.
     fn assert_unharmed(&self, stage: &mut Stage<'_>, during: &str) {
         let figures = self.bulk.take_figures();
@@ -127,18 +165,27 @@ impl Busy {
     }
 }
 
-/// The second node is stopped the moment that this is said to be safe, so the wiped one is needed.
+/// Whether the wiped node has returned under this id, and node 2 is safe to stop.
+fn is_replaced(status: &ClusterStatus, id: NodeId) -> bool {
+    let node = |id| status.nodes.iter().find(|node| node.id == id);
+    node(id).is_some() && node(2).is_some_and(|node| node.safe_to_stop)
+}
+
+/// A node is wiped twice. The first time is measured, and the second is held up in mid-copy. The second
+/// node is then stopped the moment that this is said to be safe, so the wiped one is needed.
 async fn wipe_and_catch_up(stage: &mut Stage<'_>, setup: &Setup) {
     let mut busy = Busy::start(stage, 3, setup).await;
     let began = Instant::now();
-    busy.cluster[2].wipe().spawn();
-    // The founders are nodes 1 to 3, so the wiped one returns as node 4.
-    let is_safe = |status: &ClusterStatus| {
-        let node = |id| status.nodes.iter().find(|node| node.id == id);
-        node(4).is_some() && node(2).is_some_and(|node| node.safe_to_stop)
-    };
-    busy.until("the wiped node has caught up", is_safe).await;
+    busy.cluster[WIPED].wipe().spawn();
+    // The founders are nodes 1 to 3, so the wiped one returns as node 4, and then as node 5.
+    busy.until("the wiped node has caught up", |status| is_replaced(status, 4)).await;
     busy.assert_unharmed(stage, &format!("catching up, for {:.1?}", began.elapsed()));
+
+    busy.until("the cluster is settled", |status| status.settled).await;
+    busy.cluster[WIPED].wipe().spawn();
+    busy.hold_up_a_copy(5).await;
+    busy.until("the wiped node has caught up again", |status| is_replaced(status, 5)).await;
+    busy.assert_unharmed(stage, "catching up through several checkpoints");
     busy.cluster[1].stop().await;
     busy.write_steadily().await;
     busy.assert_unharmed(stage, "stopping a node that was safe to stop");
@@ -160,15 +207,15 @@ pub async fn interrupt_a_copy(stage: &mut Stage<'_>) {
     const INSTALLED: &str = "installed a snapshot of shard 0";
     let mut busy = Busy::start(stage, 3, &Setup { links: 60_000, ..SMALL_CACHE }).await;
     let cluster = &mut busy.cluster;
-    cluster[2].wipe().spawn();
+    cluster[WIPED].wipe().spawn();
     let has_begun = |&place: &usize| cluster[place].log().contains(BEGUN);
     let sender = wait::value("a copy begins", async || [0, 1].into_iter().find(has_begun)).await;
-    let others = [1 - sender, 2];
+    let others = [1 - sender, WIPED];
     others.iter().for_each(|&place| cluster[place].pause());
-    assert!(!cluster[2].log().contains(INSTALLED), "the copy ended before it was interrupted");
+    assert!(!cluster[WIPED].log().contains(INSTALLED), "the copy ended before it was interrupted");
     tokio::time::sleep(HICCUP).await;
     others.iter().for_each(|&place| cluster[place].resume());
-    cluster[2].logs(INSTALLED).await;
+    cluster[WIPED].logs(INSTALLED).await;
     assert_eq!(cluster[sender].log().matches(BEGUN).count(), 1, "the copy was begun again");
     busy.finish(stage).await;
 }
