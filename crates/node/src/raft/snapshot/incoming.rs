@@ -36,10 +36,6 @@ struct Transfer {
     active_at: Instant,
 }
 
-fn out_of_step() -> Refusal {
-    Refusal::Failed("the snapshot's parts do not add up".into())
-}
-
 impl Incoming {
     /// Says whether the part belongs to the open transfer. The latest part may come again.
     pub async fn take_part(&self, replica: &Replica, part: Part) -> Result<bool, Refusal> {
@@ -71,7 +67,7 @@ impl Incoming {
                 transfer = replica.on_disk(add).await?;
             }
             Body::Checksum(sum) if transfer.hasher.finalize() == sum => transfer.is_whole = true,
-            Body::Checksum(_) => return Err(out_of_step()),
+            Body::Checksum(_) => return Err(Refusal::failed("the snapshot's parts do not add up")),
         }
         (transfer.parts, transfer.active_at) = (transfer.parts + 1, Instant::now());
         *open = Some(transfer);
@@ -86,17 +82,18 @@ impl Incoming {
         Some(Arrival { transfer: open.id, meta: open.meta.clone()?, is_whole: open.is_whole })
     }
 
+    /// Gives `None` if that transfer is neither whole nor the last one installed.
     pub async fn take_ending(
         &self,
         replica: &Replica,
         ending: Ending,
-    ) -> Result<SnapshotResponse<Types>, Refusal> {
+    ) -> Result<Option<SnapshotResponse<Types>>, Refusal> {
         let mut installed = self.installed.lock().await;
         // openraft would throw the snapshot away for a deposed leader, whose successor needs it.
         let vote = replica.raft.with_raft_state(|state| *state.vote_ref()).await;
         let vote = vote.map_err(|_| Refusal::NotHere)?;
         if vote > ending.vote {
-            return Ok(SnapshotResponse::new(vote));
+            return Ok(Some(SnapshotResponse::new(vote)));
         }
         let is_repeated = *installed == Some(ending.transfer);
         let data = if is_repeated {
@@ -105,7 +102,8 @@ impl Incoming {
         } else {
             let mut open = self.open.lock().await;
             let whole = open.take_if(|open| open.id == ending.transfer && open.is_whole);
-            SnapshotData::Received(whole.ok_or_else(out_of_step)?.staged)
+            let Some(whole) = whole else { return Ok(None) };
+            SnapshotData::Received(whole.staged)
         };
         let snapshot = Snapshot { meta: ending.meta, snapshot: data };
         let response = replica
@@ -117,7 +115,7 @@ impl Incoming {
             *installed = Some(ending.transfer);
             tracing::info!("installed a snapshot of {}", replica.group);
         }
-        Ok(response)
+        Ok(Some(response))
     }
 
     /// Frees the space of a transfer whose sender has gone.

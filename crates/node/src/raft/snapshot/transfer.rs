@@ -27,6 +27,7 @@ const BYTES_PER_SECOND: f64 = 48e6;
 const RETRIES: usize = 40;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const ARRIVAL_POLL: Duration = Duration::from_millis(200);
+const NOT_OPEN: &str = "it has restarted, or has begun to take another snapshot";
 
 pub type Sent<T> = Result<T, Unreachable<Types>>;
 
@@ -108,8 +109,10 @@ impl Transfer {
         let mut updates = self.outcome.clone();
         let sent = updates.wait_for(Option::is_some).await.ok().and_then(|sent| sent.clone());
         sent.ok_or_else(|| Unreachable::new(&Refusal::NotHere))??;
-        let ending = Ending { transfer: self.id, vote, meta: self.meta.clone() };
-        client.send(Message::SnapshotEnding(ending), WAIT).await
+        let ending =
+            || Message::SnapshotEnding(Ending { transfer: self.id, vote, meta: self.meta.clone() });
+        let response: Option<_> = send_with_retries(client, RETRIES, ending).await?;
+        response.ok_or_else(|| failure(NOT_OPEN))
     }
 }
 
@@ -152,7 +155,7 @@ impl Parts {
         let retries = if part.is_first() { 0 } else { RETRIES };
         let message = || Message::SnapshotPart(part.clone());
         if !send_with_retries::<bool>(&self.client, retries, message).await? {
-            return Err(failure("it has restarted, or has begun to take another snapshot"));
+            return Err(failure(NOT_OPEN));
         }
         self.sent += 1;
         Ok(())
