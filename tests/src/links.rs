@@ -78,6 +78,14 @@ impl Http {
         self.api("POST", "/domains").json(request).await.is(201);
     }
 
+    pub fn edit_domain(&self, host: &str, patch: Value) -> Call {
+        self.api("PATCH", &format!("/domains/{host}")).json(patch)
+    }
+
+    pub fn remove_domain(&self, host: &str) -> Call {
+        self.api("DELETE", &format!("/domains/{host}"))
+    }
+
     /// Makes a key, and returns its id and its secret.
     pub async fn add_key(&self, request: Value) -> (String, String) {
         let made = self.api("POST", "/keys").json(request).await.is(201).json();
@@ -89,6 +97,13 @@ impl Http {
     pub fn follow(&self, link: &Link) -> Call {
         let visit = self.visit(&code::in_short_url(&link.code).to_string());
         if link.domain == DEFAULT_NAME { visit } else { visit.host(&link.domain) }
+    }
+
+    /// A visitor's request for a short URL, with the host and path that it spells.
+    pub fn open(&self, short_url: &str) -> Call {
+        let (_, rest) = short_url.split_once("://").expect("a short URL has a scheme");
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        self.visit(path).host(host)
     }
 
     /// Asserts that each link leads to its URL. A 503 is asked again; a 404 never is.

@@ -67,9 +67,12 @@ enum Command {
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// Save everything that a running cluster holds to a file
-    Backup { file: PathBuf },
+    Backup {
+        /// The file to write, or - for standard output
+        file: PathBuf,
+    },
     /// Load a backup into a running, empty cluster of any size
-    Restore { file: PathBuf },
+    Restore(backup::RestoreArgs),
     /// Write a backup from a stopped node's data folder
     Salvage {
         file: PathBuf,
@@ -141,7 +144,7 @@ fn run(command: Command, out: &Output) -> anyhow::Result<()> {
         Command::Key(command) => key::run(command, out),
         Command::Cluster(command) => cluster::run(command, out),
         Command::Backup { file } => backup::save(&file, out),
-        Command::Restore { file } => backup::restore(&file, out),
+        Command::Restore(args) => backup::restore(args, out),
         Command::Salvage { file, folder } => rescue::salvage(&folder.data, &file),
         Command::Plan(args) => plan::plan(args, out),
         Command::Decode(args) => plan::decode(args, out),

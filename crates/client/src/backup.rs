@@ -48,10 +48,10 @@ pub enum BackupProgress {
     Copying { links: u64, of: u64 },
 }
 
-/// A finished restore.
+/// A finished restore, or what one would do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Restored {
-    /// The server's answer to the first step: the backup's time and the keys that it revives.
+    /// The server's answer to the first step: what the restore undoes, revives and skips.
     pub started: RestoreStarted,
     /// The links and tombstones in the file.
     pub links: u64,
@@ -77,6 +77,18 @@ with_blocking_twin!(
             progress: impl FnMut(BackupProgress),
         ) -> Result<Restored, BackupError> {
             self.upload(File::open(path).await?, progress).await
+        }
+
+        /// Checks the file and the cluster as [`restore`](Self::restore) does, and says what that
+        /// would do. It changes nothing.
+        pub async fn plan_restore(
+            &self,
+            path: &Path,
+            progress: impl FnMut(BackupProgress),
+        ) -> Result<Restored, BackupError> {
+            let (directory, links) = check(&mut File::open(path).await?, progress).await?;
+            let request = Request { method: Method::POST, ..Request::read("/restore/plan") };
+            Ok(Restored { started: self.shared.call(request.octets(directory)).await?, links })
         }
     }
 );
@@ -128,13 +140,14 @@ impl Client {
         mut progress: impl FnMut(BackupProgress),
     ) -> Result<Restored, BackupError> {
         let (directory, of) = check(&mut file, &mut progress).await?;
+        // A pipe cannot be read again, and that must fail before the cluster stops serving.
+        file.rewind().await?;
         let step = |name: &str| {
             Request::write(Method::POST, format!("/restore/{name}")).needing(DIRECTORY_CHANGE)
         };
         let started: RestoreStarted = self.shared.call(step("begin").octets(directory)).await?;
         if !started.finished {
             let step = |name: &str| step(name).query([("backup", &started.backup)]);
-            file.rewind().await?;
             let sent = frames(&mut file)
                 .try_filter(|(frame, _)| future::ready(frame.kind == Kind::Records))
                 .map_ok(|(Frame { payload, links, .. }, _)| async move {
@@ -157,7 +170,7 @@ impl Client {
 /// Reads a file through, and gives its directory and its number of links.
 async fn check(
     file: &mut File,
-    progress: &mut impl FnMut(BackupProgress),
+    mut progress: impl FnMut(BackupProgress),
 ) -> Result<(Bytes, u64), BackupError> {
     let of = file.metadata().await?.len();
     let (mut directory, mut links) = (Bytes::new(), 0);

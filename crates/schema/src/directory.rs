@@ -192,6 +192,7 @@ impl Catalog {
             domain.id == id
                 && lengths.contains(&domain.fixed_length)
                 && lengths.contains(&domain.drawn_length)
+                && domain.root_url.as_ref().is_none_or(|url| !url.contains(char::is_control))
         };
         let is_known = |key: &ApiKey| {
             key.id <= self.last_key

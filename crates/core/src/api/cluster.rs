@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::KeyInfo;
-use crate::time::Time;
-
 /// A member's number. It is never used again.
 pub type NodeId = u32;
 
@@ -134,17 +131,4 @@ pub struct ReplicaDigest {
     pub digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-}
-
-/// The answer to the first step of a restore.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct RestoreStarted {
-    /// Names the backup in the later steps.
-    pub backup: String,
-    pub taken_at: Time,
-    /// This backup is already restored here in full, so there is nothing to send.
-    pub finished: bool,
-    /// The backup's keys, which work again, even those revoked since it was taken.
-    pub revived_keys: Vec<KeyInfo>,
 }

@@ -7,11 +7,13 @@ mod cluster;
 mod domains;
 mod keys;
 mod links;
+mod restore;
 
 pub use cluster::*;
 pub use domains::*;
 pub use keys::*;
 pub use links::*;
+pub use restore::*;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::limits;

@@ -25,6 +25,7 @@ mod links;
 mod principal;
 mod qr;
 mod restore;
+mod restore_plan;
 mod verify;
 
 use std::sync::Arc;

@@ -4,31 +4,18 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 use linkraft_core::api::RestoreStarted;
+use linkraft_core::leap::Leap;
 use linkraft_core::limits;
-use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
 use linkraft_schema::backup::{Records, Saved, SavedDirectory};
 use linkraft_schema::codec;
 use linkraft_schema::command::{COMMAND_BYTES, MetaOp, Op};
-use linkraft_schema::directory::RestorePhase;
+use linkraft_schema::directory::{Directory, Restore, RestorePhase};
+use linkraft_schema::rejection::Rejection;
 
-use super::{Action, Principal, Service, keys};
+use super::{Action, Principal, Service, restore_plan};
 use crate::shards::Totals;
-
-/// This many values last for fifty days at 200 million links a day.
-const COUNTER_LEAP: u64 = 10_000_000_000;
-
-/// Moves each counter well past what the old cluster can have issued since the backup, so that no
-/// code of a lost link is given to another URL, while leaving most of a small space usable.
-fn leap_counters(saved: &mut SavedDirectory) {
-    for domain in saved.catalog.domains.iter().filter(|domain| domain.strategy == Strategy::Counter)
-    {
-        let next = saved.counters.entry(domain.id).or_default();
-        let left = u64::try_from(domain.space()).unwrap_or(u64::MAX).saturating_sub(*next);
-        *next += COUNTER_LEAP.max(*next).min(left.div_ceil(8));
-    }
-}
 
 fn not_a_payload(cause: impl std::fmt::Display) -> Problem {
     Cause::Malformed
@@ -45,7 +32,28 @@ fn decode<T: codec::Versioned>(payload: &[u8]) -> Result<T, Problem> {
     })
 }
 
+/// The leap with which `saved` was loaded here, if it was.
+fn leap_taken(directory: &Directory, saved: &SavedDirectory) -> Option<Leap> {
+    let is_loaded = directory.restore_phase(&saved.backup) >= Some(RestorePhase::Loading);
+    directory.catalog.leaps.last().copied().filter(|_| is_loaded)
+}
+
 impl Service {
+    /// What [`Self::begin_restore`] would answer. It changes nothing.
+    pub async fn plan_restore(
+        &self,
+        principal: &Principal,
+        payload: &[u8],
+    ) -> Result<RestoreStarted, Problem> {
+        let saved = self.restorable(principal, payload).await?;
+        let directory = self.cluster.directory();
+        if matches!(directory.restore, Some(Restore { phase: RestorePhase::Fenced, .. })) {
+            self.check_empty().await?;
+        }
+        let leap = leap_taken(&directory, &saved).unwrap_or_else(|| Leap::draw(saved.taken_at));
+        Ok(restore_plan::report(&saved, leap, &directory, &principal.key))
+    }
+
     /// Begins or resumes a restore, given the payload of the backup's directory frame. Nearly
     /// every other call is then refused until the restore finishes.
     pub async fn begin_restore(
@@ -53,40 +61,52 @@ impl Service {
         principal: &Principal,
         payload: &[u8],
     ) -> Result<RestoreStarted, Problem> {
-        principal.authorize(Action::Restore)?;
-        let mut saved: SavedDirectory = decode(payload)?;
-        saved.catalog.check().map_err(not_a_payload)?;
-        if saved.backup.len() > limits::NAME_CHARS {
-            return Err(not_a_payload("its id is too long"));
-        }
-        let (cluster, backup) = (&self.cluster, saved.backup.clone());
-        cluster.refresh().await?;
-        cluster.require(saved.cluster_version).await?;
-        let phase = self.restore_phase(&backup);
-        let revived_keys = saved.catalog.keys.iter().map(|key| keys::info(&saved.catalog, key));
-        let started = RestoreStarted {
-            backup: backup.clone(),
-            taken_at: saved.taken_at,
-            finished: phase == Some(RestorePhase::Finished),
-            revived_keys: revived_keys.collect(),
-        };
-        if phase < Some(RestorePhase::Loading) {
-            // The first check keeps a mistake from stopping a live cluster. The second is the one
-            // that counts, since no router can write once the fence is up.
-            if !cluster.directory().is_restoring() {
-                self.check_empty().await?;
-            }
-            cluster.write_meta(MetaOp::Fence { backup }, None).await?;
+        let saved = self.restorable(principal, payload).await?;
+        let (cluster, before) = (&self.cluster, self.cluster.directory());
+        let drawn = Leap::draw(saved.taken_at);
+        if before.restore_phase(&saved.backup) < Some(RestorePhase::Loading) {
+            cluster.write_meta(MetaOp::Fence { backup: saved.backup.clone() }, None).await?;
             cluster.await_routers().await;
+            // This is the check that counts, since no router can write once the fence is up.
             if let Err(problem) = self.check_empty().await {
                 cluster.write_meta(MetaOp::Unfence, None).await?;
                 return Err(problem);
             }
-            leap_counters(&mut saved);
+            let loaded = restore_plan::to_load(&saved, drawn, &cluster.directory().catalog);
             let keep = principal.key.as_ref().clone();
-            cluster.write_meta(MetaOp::Load { saved, keep }, None).await?;
+            cluster.write_meta(MetaOp::Load { saved: loaded, keep }, None).await?;
+            // Another call may have loaded the same backup first, with a leap of its own.
+            cluster.refresh().await?;
         }
-        Ok(started)
+        let leap = leap_taken(&cluster.directory(), &saved).unwrap_or(drawn);
+        Ok(restore_plan::report(&saved, leap, &before, &principal.key))
+    }
+
+    /// The backup's directory, if this cluster can take it or has done so already.
+    async fn restorable(
+        &self,
+        principal: &Principal,
+        payload: &[u8],
+    ) -> Result<SavedDirectory, Problem> {
+        principal.authorize(Action::Restore)?;
+        let saved: SavedDirectory = decode(payload)?;
+        saved.catalog.check().map_err(not_a_payload)?;
+        if saved.backup.len() > limits::NAME_CHARS {
+            return Err(not_a_payload("its id is too long"));
+        }
+        self.cluster.refresh().await?;
+        self.cluster.require(saved.cluster_version).await?;
+        match &self.cluster.directory().restore {
+            Some(restore) if restore.backup == saved.backup => {}
+            Some(Restore { phase: RestorePhase::Loading, .. }) => {
+                return Err(Rejection::OtherRestore.into());
+            }
+            // A fence that was left up must come down if there are links, and beginning does that.
+            Some(Restore { phase: RestorePhase::Fenced, .. }) => {}
+            // This keeps a mistake from stopping a live cluster.
+            _ => self.check_empty().await?,
+        }
+        Ok(saved)
     }
 
     /// Stores the payload of one records frame of the backup with the id `backup`.
@@ -110,7 +130,7 @@ impl Service {
         let mut by_shard: BTreeMap<ShardId, Vec<Saved>> = BTreeMap::new();
         for item in items {
             if let Saved::Link { key, record, .. } = &item
-                && (key.domain as usize >= directory.catalog.domains.len()
+                && (directory.catalog.domains.get(key.domain as usize).is_none_or(|it| it.removed)
                     || record.created_by > directory.catalog.last_key
                     || record.url.contains(char::is_control))
             {

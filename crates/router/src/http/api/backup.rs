@@ -29,6 +29,17 @@ pub async fn save(request: ApiRequest) -> Reply {
     Ok(bytes(StatusCode::OK, "application/octet-stream", Body::from_stream(stream)))
 }
 
+/// Say what a restore would do
+#[utoipa::path(post, path = "/api/v1/restore/plan", operation_id = "planRestore",
+    request_body(description = "The payload of the backup's directory frame", content(("application/octet-stream"))),
+    responses((status = 200, description = "What beginning it would answer; nothing has changed", body = RestoreStarted)),
+)]
+pub async fn plan_restore(request: ApiRequest, body: Body) -> Reply {
+    let (principal, NoQuery {}) = request.admit(Action::Restore).await?;
+    let payload = request.bodies().read(body, limits::BACKUP_FRAME_BYTES).await?;
+    Ok(ok(&request.service().plan_restore(&principal, &payload.bytes).await?))
+}
+
 /// Begin or resume a restore
 #[utoipa::path(post, path = "/api/v1/restore/begin", operation_id = "beginRestore",
     request_body(description = "The payload of the backup's directory frame", content(("application/octet-stream"))),

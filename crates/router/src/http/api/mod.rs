@@ -78,6 +78,7 @@ fn routes(state: Arc<ApiState>) -> axum::Router {
         .routes(routes!(cluster::remove))
         .routes(routes!(cluster::verify))
         .routes(routes!(backup::save))
+        .routes(routes!(backup::plan_restore))
         .routes(routes!(backup::begin_restore))
         .routes(routes!(backup::restore_records))
         .routes(routes!(backup::finish_restore))
