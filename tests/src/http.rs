@@ -21,6 +21,9 @@ use serde_json::Value;
 use crate::lab::ADMIN_KEY;
 use crate::wait::{self, PATIENCE};
 
+/// A `User-Agent` that is neither a browser's nor a bot's, and so is never asked to confirm.
+pub const TOOL: &str = "curl/8.5.0";
+
 /// Connections to one address. Clones share them.
 #[derive(Clone)]
 pub struct Http {
@@ -55,9 +58,9 @@ impl Http {
         self.request("GET", path)
     }
 
-    /// A visitor's request for a code, which is sent as it is spelled.
+    /// A tool's request for a code, which is sent as it is spelled.
     pub fn visit(&self, code: &str) -> Call {
-        self.get(&format!("/{code}"))
+        self.get(&format!("/{code}")).header("user-agent", TOOL)
     }
 
     /// A request for a path under `/api/v1`, with the admin key.

@@ -8,6 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::http::TOOL;
 use crate::wait::PATIENCE;
 use crate::{Http, Server};
 
@@ -61,7 +62,9 @@ pub async fn visit_at_once(
     count: usize,
 ) -> Vec<Response> {
     rlimit::increase_nofile_limit(u64::MAX).expect("this process can raise its own limit");
-    let request = format!("GET /{code} HTTP/1.1\r\nHost: s.example\r\nConnection: close\r\n\r\n");
+    let request = format!(
+        "GET /{code} HTTP/1.1\r\nHost: s.example\r\nUser-Agent: {TOOL}\r\nConnection: close\r\n\r\n"
+    );
     let mut streams = Vec::new();
     for _ in 0..count {
         streams.push(TcpStream::connect(router.addr()).await.expect("the router accepts"));

@@ -20,8 +20,8 @@ const BYTES: usize = 1 << 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Created {
     pub link: Link,
-    /// False where the link existed already (200, not 201). That includes a link that an earlier
-    /// attempt of this same call made, whose answer was lost.
+    /// False where the link existed before this call. A link that the call made, in an attempt whose
+    /// answer was lost, is new.
     pub is_new: bool,
 }
 
@@ -108,7 +108,10 @@ impl<T> Batch<T> {
             };
             match answer.and_then(|body| results_of(&body, items.len())) {
                 Ok(results) => {
-                    items.into_iter().zip(results).for_each(|(item, one)| settle(item, read(one)))
+                    for (item, one) in items.into_iter().zip(results) {
+                        let result = read(one, item.failure.is_some());
+                        settle(item, result);
+                    }
                 }
                 Err(error) => items.into_iter().for_each(|item| settle(item, Err(error.clone()))),
             }
@@ -130,10 +133,12 @@ fn results_of(body: &[u8], count: usize) -> Result<Vec<BatchResult>> {
     Ok(results)
 }
 
-fn read(result: BatchResult) -> Result<Created> {
+fn read(result: BatchResult, was_resent: bool) -> Result<Created> {
     match result {
         BatchResult { error: Some(problem), .. } => Err(Error::answered(problem)),
-        BatchResult { link: Some(link), status, .. } => Ok(Created { link, is_new: status == 201 }),
+        BatchResult { link: Some(link), status, replayed, .. } => {
+            Ok(Created { link, is_new: status == 201 || (replayed && was_resent) })
+        }
         _ => Err(Error::unknown("a result has neither a link nor an error")),
     }
 }

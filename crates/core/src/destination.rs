@@ -1,6 +1,8 @@
 //! The rules for where a link may lead. They hold for create, batch, edit and import alike.
 
-use url::{ParseError, Url};
+use std::ops::Range;
+
+use url::{ParseError, Position, Url};
 
 use crate::code::{self, Code};
 use crate::domain::Domain;
@@ -15,7 +17,9 @@ pub const FORBIDDEN_SCHEMES: [&str; 4] = ["javascript", "data", "vbscript", "fil
 pub struct Destination {
     /// The WHATWG serialisation. Its query and fragment are never decoded or rebuilt.
     pub url: String,
-    /// The codes of its own domain that the URL would open.
+    /// Where in `url` its host stands.
+    host: Range<usize>,
+    /// The codes of its own domain that would make a link to this URL a loop.
     own_codes: Vec<Code>,
 }
 
@@ -71,13 +75,20 @@ impl Destination {
                 )));
             }
         }
-        let own = domain.path_within(&url).and_then(code::normalize);
-        let own_codes = own.map_or_else(Vec::new, |own| {
-            let mut spellings = code::fallbacks(&own, domain.ignore_case);
-            spellings.push(own);
-            spellings
-        });
-        Ok(Self { url: url.into(), own_codes })
+        let own_codes = domain.path_within(&url).and_then(code::normalize).into_iter().collect();
+        let host = url[..Position::BeforeHost].len()..url[..Position::AfterHost].len();
+        Ok(Self { url: url.into(), host, own_codes })
+    }
+
+    /// It is empty where the URL has none.
+    pub fn host(&self) -> &str {
+        self.url.get(self.host.clone()).unwrap_or_default()
+    }
+
+    /// Adds codes at which the URL would come back through other spellings or other links. Only the
+    /// store can tell those.
+    pub fn also_loops_at(&mut self, codes: impl IntoIterator<Item = Code>) {
+        self.own_codes.extend(codes);
     }
 
     /// Whether a link with this code would lead to itself.
@@ -144,10 +155,9 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_that_opens_the_link_is_a_loop() {
+    fn a_links_own_short_url_is_a_loop_however_it_is_escaped() {
         let loops = |url| Destination::parse(url, &domain()).unwrap().loops_at("abc");
-        for url in
-            ["https://s.example/abc", "http://S.example./ABC/?x#y", "https://s.example/%61bc"]
+        for url in ["https://s.example/abc", "http://S.example./abc?x#y", "https://s.example/%61bc"]
         {
             assert!(loops(url), "{url}");
         }

@@ -1,7 +1,25 @@
 //! The rules for a link's title and tags. They hold for create, batch, edit and import alike.
 
+use std::collections::BTreeSet;
+
+use unicode_normalization::UnicodeNormalization;
+
 use crate::limits;
 use crate::problem::Problem;
+
+/// The form in which tags are compared, and in which text is searched: without case, in NFC.
+pub fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    // Going through upper case makes `ß` match `SS`, and both forms of the Greek sigma each other.
+    text.to_uppercase().chars().flat_map(char::to_lowercase).nfc().collect()
+}
+
+/// The tags that a list stands for, whatever their order and spelling.
+pub fn tag_set(tags: &[String]) -> BTreeSet<String> {
+    tags.iter().map(|tag| folded(tag)).collect()
+}
 
 /// A title's stored form: trimmed, and none where that leaves nothing.
 pub fn check_title(title: Option<&str>) -> Result<Option<String>, Problem> {
@@ -15,12 +33,12 @@ pub fn check_title(title: Option<&str>) -> Result<Option<String>, Problem> {
     Ok(title.map(String::from))
 }
 
-/// The stored form of a list of tags: trimmed, each once, in the order given.
+/// The stored form of a list of tags: trimmed, each once in its first spelling, in the order given.
 pub fn check_tags(given: &[String]) -> Result<Vec<String>, Problem> {
     if given.len() > limits::TAGS {
         return Err(Problem::invalid("tags", format!("a link has at most {} tags", limits::TAGS)));
     }
-    let mut tags: Vec<String> = Vec::new();
+    let (mut tags, mut seen) = (Vec::new(), BTreeSet::new());
     for tag in given.iter().map(|tag| tag.trim()) {
         if !(1..=limits::TAG_CHARS).contains(&tag.chars().count()) || tag.contains(char::is_control)
         {
@@ -30,9 +48,21 @@ pub fn check_tags(given: &[String]) -> Result<Vec<String>, Problem> {
             );
             return Err(Problem::invalid("tags", detail));
         }
-        if !tags.iter().any(|seen| seen == tag) {
+        if seen.insert(folded(tag)) {
             tags.push(tag.into());
         }
     }
     Ok(tags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_is_kept_once_whatever_its_case_and_composition() {
+        let given = ["MozFest", "mozfest", "cafe\u{301}", "CAFÉ", "Straße", "STRASSE", "cafe"];
+        let kept = check_tags(&given.map(String::from)).unwrap();
+        assert_eq!(kept, ["MozFest", "cafe\u{301}", "Straße", "cafe"]);
+    }
 }

@@ -19,4 +19,5 @@ pub mod problem;
 pub mod scatter;
 pub mod shard;
 pub mod snowflake;
+pub mod spelling;
 pub mod time;

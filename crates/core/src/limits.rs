@@ -11,6 +11,8 @@ pub const GENERATED_CODE_CHARS: u8 = 20;
 pub const TITLE_CHARS: usize = 2048;
 pub const TAGS: usize = 64;
 pub const TAG_CHARS: usize = 128;
+/// How many of the cluster's own links may follow a new one. Browsers give up after 20 redirects.
+pub const CHAINED_LINKS: usize = 16;
 pub const NAME_CHARS: usize = 128;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 /// The largest count that a JSON number holds exactly in every language.

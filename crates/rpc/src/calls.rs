@@ -241,8 +241,31 @@ layout!(Lookup { shard, keys } optional { 0: linearizable, 1: with_clicks });
 pub struct Found {
     /// The replica's change count at the time of reading.
     pub changes: u64,
-    /// Each link and its clicks. The reply stops early once it is large.
-    pub links: Vec<Option<(Record, u64)>>,
+    /// Each link comes with its clicks. The reply stops early once it is large.
+    pub links: Vec<Held<(Record, u64)>>,
+}
+
+/// What a shard holds under a code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Held<T> {
+    Nothing,
+    Link(T),
+    /// The claim of the link with this code, which is another spelling.
+    Claim(Code),
+}
+
+impl<T> Held<T> {
+    pub fn link(self) -> Option<T> {
+        if let Self::Link(link) = self { Some(link) } else { None }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Held<U> {
+        match self {
+            Self::Nothing => Held::Nothing,
+            Self::Link(link) => Held::Link(change(link)),
+            Self::Claim(holder) => Held::Claim(holder),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -270,7 +293,7 @@ pub struct Filter {
     pub domain: Option<DomainId>,
     pub tag: Option<String>,
     pub creator: Option<KeyId>,
-    /// In lower case.
+    /// In the form of [`linkraft_core::labels::folded`].
     pub text: Option<String>,
     pub with_deleted: bool,
 }

@@ -5,14 +5,14 @@
 
 use bytes::Bytes;
 use linkraft_core::backup::{Encoder, Frame, Kind, Manifest};
-use linkraft_core::code::Code;
+use linkraft_core::code::{self, Code};
 use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, Point};
 use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::clicks::Tally;
-use crate::command::UrlHash;
+use crate::command::{Spelling, UrlHash};
 use crate::directory::{Catalog, Directory};
 use crate::layout::Layout;
 use crate::link::Record;
@@ -37,6 +37,7 @@ pub enum Saved {
     Link { key: LinkKey, record: Box<Record>, tally: Option<Box<Tally>> },
     UrlClaim { url: UrlHash, code: Code },
     RetryClaim { key: u128, claim: RetryClaim },
+    Spelling(Spelling),
 }
 
 impl Saved {
@@ -46,6 +47,9 @@ impl Saved {
             Self::Link { key, tally, .. } => (key.code.as_str(), tally.as_deref()),
             Self::UrlClaim { code, .. } => (code.as_str(), None),
             Self::RetryClaim { .. } => ("", None),
+            Self::Spelling(Spelling { key, holder }) => {
+                return code::can_exist(&key.code) && code::can_exist(holder);
+            }
         };
         code.chars().count() <= limits::CODE_CHARS
             && tally.is_none_or(|tally| codec::encoded_len(tally) <= TALLY_BYTES)
@@ -56,16 +60,18 @@ impl Saved {
     pub fn needs(&self) -> ClusterVersion {
         match self {
             Self::Link { record, tally, .. } => {
-                record.needs().max(tally.as_deref().map(Tally::needs).unwrap_or_default())
+                let tally = tally.as_deref().map(Tally::needs).unwrap_or_default();
+                record.needs().max(record.rules.needs()).max(tally)
             }
             Self::UrlClaim { .. } | Self::RetryClaim { .. } => ClusterVersion::FIRST,
+            Self::Spelling(_) => const { ClusterVersion::known(2) },
         }
     }
 
     /// Picks the shard that it belongs in.
     pub fn point(&self) -> Point {
         match self {
-            Self::Link { key, .. } => key.point(),
+            Self::Link { key, .. } | Self::Spelling(Spelling { key, .. }) => key.point(),
             Self::UrlClaim { url, .. } => url.point,
             Self::RetryClaim { claim, .. } => claim.point,
         }

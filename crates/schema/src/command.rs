@@ -8,9 +8,9 @@ use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
-use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, Point};
 use linkraft_core::time::Time;
+use linkraft_core::{limits, spelling};
 use serde::{Deserialize, Serialize};
 
 use crate::backup::{Saved, SavedDirectory};
@@ -75,11 +75,8 @@ pub enum Op {
     },
     /// Use one of a link's `max_visits`.
     Visit(LinkKey),
-    /// Hand out the link again if it is still a plain link to `url`.
-    Share {
-        key: LinkKey,
-        url: String,
-    },
+    /// Hand out the link at this create's key, if it is one that the create would be deduped to.
+    Share(Create),
     Clicks(ClickBatch),
     /// Fold some stored click batches into the links' tallies.
     FoldClicks,
@@ -102,6 +99,12 @@ pub enum Op {
         domain: DomainId,
         generation: u32,
     },
+    /// Store the claim, unless a link or another claim has that spelling.
+    ClaimSpelling(Spelling),
+    /// Record that the links which release 0.1.0 stored in this shard have claimed their spellings.
+    SpellingsClaimed,
+    /// Change nothing, and answer as this idempotency key was first answered, if it was.
+    Recall(Retry),
     #[cfg(feature = "next-format")]
     Annotate {
         key: LinkKey,
@@ -121,6 +124,14 @@ pub struct Create {
     pub retry: Option<Retry>,
     /// That of the domain which the router checked the request against.
     pub generation: u32,
+    /// The link was made elsewhere. Its code may be another spelling of an existing one, and
+    /// importing it again does not make it shared.
+    pub imported: bool,
+    /// No new link may get the key's code, though one that has it can still be the answer.
+    pub avoids_code: bool,
+    /// The router would refuse the request if it were new. So nothing is stored, and the answer is
+    /// [`Outcome::Taken`](crate::outcome::Outcome::Taken) unless its link exists.
+    pub only_if_done: bool,
 }
 
 layout!(Create { key, naming, record } optional {
@@ -128,8 +139,28 @@ layout!(Create { key, naming, record } optional {
     1: clicks,
     2: dedupe,
     3: retry,
-    4: generation since 2,
+    4: imported since 2,
+    5: avoids_code since 2,
+    6: only_if_done since 2,
+    7: generation since 2,
 });
+
+/// A link's claim on the canonical spelling of its code; see [`linkraft_core::spelling`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spelling {
+    /// The canonical spelling, which picks the shard.
+    pub key: LinkKey,
+    /// The link's own code.
+    pub holder: Code,
+}
+
+impl Spelling {
+    /// The claim that a link with this code needs, if it needs one.
+    pub fn of(code: &str, domain: &Domain) -> Option<Self> {
+        let canonical = spelling::claimed_by(code, domain.ignore_case)?;
+        Some(Self { key: LinkKey { domain: domain.id, code: canonical }, holder: code.into() })
+    }
+}
 
 /// Where a create's code came from, which decides what happens if it is taken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,12 +181,17 @@ pub struct UrlHash {
     pub digest: u128,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dedupe {
     pub url: UrlHash,
-    /// A claimed code in another shard that no longer matches.
-    pub replacing: Option<Code>,
+    /// Set where only a link with the same labels will do. It is the digest of a second claim, for
+    /// the URL together with those labels.
+    pub labelled: Option<u128>,
+    /// Claimed codes in other shards whose links turned out not to match.
+    pub ruled_out: Vec<Code>,
 }
+
+layout!(Dedupe { url } optional { 0: labelled since 2, 1: ruled_out });
 
 /// An idempotency key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -244,8 +280,6 @@ pub enum MetaOp {
         domain: DomainId,
         hosts: Vec<String>,
     },
-    /// Give what this idempotency key was answered, and claim nothing if it is new.
-    Recall(Retry),
 }
 
 /// What chose the default domain's `base_url`.
@@ -258,9 +292,26 @@ pub enum Chooser {
 }
 
 impl Create {
+    pub fn new(key: LinkKey, naming: Naming, record: Record) -> Self {
+        Self {
+            key,
+            naming,
+            record,
+            dated: false,
+            clicks: 0,
+            dedupe: None,
+            retry: None,
+            generation: 0,
+            imported: false,
+            avoids_code: false,
+            only_if_done: false,
+        }
+    }
+
     /// See [`Op::needs`].
     pub fn needs(&self) -> ClusterVersion {
-        Layout::needs(self).max(self.record.needs())
+        let dedupe = self.dedupe.as_ref().map(Layout::needs).unwrap_or_default();
+        Layout::needs(self).max(self.record.needs()).max(self.record.rules.needs()).max(dedupe)
     }
 }
 
@@ -285,8 +336,7 @@ impl MetaOp {
             Self::RaiseVersion(_)
             | Self::RemoveDomain(_)
             | Self::PassFence { .. }
-            | Self::RecordHosts { .. }
-            | Self::Recall(_) => const { ClusterVersion::known(2) },
+            | Self::RecordHosts { .. } => const { ClusterVersion::known(2) },
         }
     }
 }
@@ -296,7 +346,7 @@ impl Op {
     /// one cannot be left without a version.
     pub fn needs(&self) -> ClusterVersion {
         match self {
-            Self::Create(create) => create.needs(),
+            Self::Create(create) | Self::Share(create) => create.needs(),
             Self::Change { change: Change::Edit(edit), .. } => edit.needs(),
             Self::Restore(saved) => saved.iter().map(Saved::needs).max().unwrap_or_default(),
             Self::Meta { op, .. } => op.needs(),
@@ -308,12 +358,15 @@ impl Op {
             } => const { ClusterVersion::known(2) },
             Self::Change { change: Change::Delete { .. } | Change::Undelete { .. }, .. }
             | Self::Visit(_)
-            | Self::Share { .. }
             | Self::Clicks(_)
             | Self::FoldClicks
             | Self::Tick { .. }
             | Self::Mark(_) => ClusterVersion::FIRST,
-            Self::ReturnVisit(_) | Self::FenceDomain { .. } => const { ClusterVersion::known(2) },
+            Self::ReturnVisit(_)
+            | Self::FenceDomain { .. }
+            | Self::ClaimSpelling(_)
+            | Self::SpellingsClaimed
+            | Self::Recall(_) => const { ClusterVersion::known(2) },
             #[cfg(feature = "next-format")]
             Self::Annotate { .. } => const { ClusterVersion::known(3) },
         }
@@ -323,6 +376,7 @@ impl Op {
     pub fn weight(&self) -> usize {
         match self {
             Self::Create(Create { key, record, .. }) => 96 + key.code.len() + record.text_bytes(),
+            Self::ClaimSpelling(Spelling { key, holder }) => 32 + key.code.len() + holder.len(),
             other => 1024 + codec::encoded_len(other),
         }
     }

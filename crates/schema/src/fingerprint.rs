@@ -17,7 +17,7 @@
 //! The *path* names the operation by its canonical path in the HTTP API, and the *scope* is the
 //! domain that the caller is tied to, if any. A field that is added later goes at the end, as its
 //! name and value, and only where it is set. Requests without it so keep their fingerprints. The
-//! `if_version` of a delete or an undelete is such a field.
+//! `if_version` of a delete or an undelete is such a field, and so is `confirm`.
 
 use linkraft_core::api::{KeyId, NodeId, PREFIX};
 use linkraft_core::code::in_api_path;
@@ -76,18 +76,22 @@ impl Form {
             version,
             title,
             tags,
-            rules: Rules { starts_at, expires_at, max_visits, redirect_status, forward_query },
+            rules:
+                Rules { starts_at, expires_at, max_visits, redirect_status, forward_query, confirm },
             visits,
             shared,
             disabled,
             deleted,
+            // The code says as much.
+            origin: _,
             #[cfg(feature = "next-format")]
             note,
         } = record;
         let form = Self::of(&(domain, code, dedupe))
             .and(&(url, created_at, 0_u32, updated_at, version, title, tags))
             .and(&(starts_at, expires_at, max_visits, redirect_status, forward_query))
-            .and(&(visits, shared, disabled, deleted, clicks));
+            .and(&(visits, shared, disabled, deleted, clicks))
+            .and_if_set("confirm", confirm);
         #[cfg(feature = "next-format")]
         let form = form.and_if_set("note", note);
         form
@@ -116,9 +120,11 @@ impl Form {
                 disabled,
                 if_version,
                 force,
+                confirm,
             }) => form
                 .and(&(0_u8, url, title, tags, starts_at, expires_at, max_visits, redirect_status))
-                .and(&(forward_query, disabled, if_version, force)),
+                .and(&(forward_query, disabled, if_version, force))
+                .and_if_set("confirm", confirm),
             Change::Delete { purge, if_version } => {
                 form.and(&(1_u8, purge)).and_if_set("if_version", if_version)
             }

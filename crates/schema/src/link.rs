@@ -1,8 +1,10 @@
 //! A link as it is stored, and what may happen to it.
 
 use linkraft_core::api::KeyId;
-use linkraft_core::limits;
+use linkraft_core::domain::Domain;
+use linkraft_core::preset::Strategy;
 use linkraft_core::time::Time;
+use linkraft_core::{labels, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::rejection::Rejection;
@@ -26,6 +28,8 @@ pub struct Rules {
     /// `None` is [`DEFAULT_REDIRECT_STATUS`].
     pub redirect_status: Option<u16>,
     pub forward_query: bool,
+    /// `None` follows `max_visits`; see [`Self::confirms`].
+    pub confirm: Option<bool>,
 }
 
 layout!(Rules {} optional {
@@ -34,6 +38,7 @@ layout!(Rules {} optional {
     2: max_visits,
     3: redirect_status,
     4: forward_query,
+    5: confirm since 2,
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +46,36 @@ pub struct Deletion {
     pub at: Time,
     pub by: Actor,
     pub purged: bool,
+}
+
+/// Where a link's code came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    #[default]
+    Generated,
+    /// Someone chose it or imported it.
+    Custom,
+    /// Release 0.1.0 did not record it.
+    Unknown,
+}
+
+impl Origin {
+    /// Whether someone chose `code`. Where that is unknown, a code is taken for chosen if the domain
+    /// could not have generated it. So is a hash code's look-alike with only lower-case letters, such
+    /// as `pricing`: few hash codes have that form, and no two are likely to differ only in case.
+    pub fn is_custom(self, code: &str, domain: &Domain) -> bool {
+        let lengths = domain.fixed_length.into()..=domain.drawn_length.into();
+        match self {
+            Self::Generated => false,
+            Self::Custom => true,
+            Self::Unknown => {
+                !lengths.contains(&code.len())
+                    || domain.alphabet.decode(code).is_none()
+                    || (domain.strategy == Strategy::Hash
+                        && code.bytes().all(|byte| byte.is_ascii_lowercase()))
+            }
+        }
+    }
 }
 
 /// A stored link. A deleted one stays as its code's tombstone.
@@ -61,6 +96,7 @@ pub struct Record {
     pub shared: bool,
     pub disabled: Option<Actor>,
     pub deleted: Option<Deletion>,
+    pub origin: Origin,
     #[cfg(feature = "next-format")]
     pub note: Option<String>,
 }
@@ -71,11 +107,12 @@ layout!(Record { url, created_at, created_by, version } optional {
     2: rules,
     3: shared,
     4: updated_at,
-    5: visits,
-    6: disabled,
-    7: deleted,
+    5: origin,
+    6: visits,
+    7: disabled,
+    8: deleted,
     #[cfg(feature = "next-format")]
-    8: note since 3,
+    9: note since 3,
 });
 versioned!(Record, "a link", version 2, from v1::Record);
 
@@ -84,13 +121,27 @@ versioned!(Record, "a link", version 2, from v1::Record);
 pub enum Liveness {
     NotStarted,
     Live,
-    Gone,
+    Gone(Ended),
+}
+
+/// Why a link no longer redirects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// It is deleted or disabled.
+    TurnedOff,
+    UsedUp,
+    Expired,
 }
 
 impl Rules {
+    /// Whether a visitor has to press a button first.
+    pub fn confirms(&self) -> bool {
+        self.confirm.unwrap_or(self.max_visits.is_some())
+    }
+
     pub fn liveness_at(&self, now: Time) -> Liveness {
         if self.expires_at.is_some_and(|expires| now >= expires) {
-            Liveness::Gone
+            Liveness::Gone(Ended::Expired)
         } else if self.starts_at.is_some_and(|starts| now < starts) {
             Liveness::NotStarted
         } else {
@@ -102,6 +153,7 @@ impl Rules {
     pub fn checked(mut self) -> Result<Self, Rejection> {
         self.redirect_status =
             self.redirect_status.filter(|&status| status != DEFAULT_REDIRECT_STATUS);
+        self.confirm = self.confirm.filter(|&confirm| confirm || self.max_visits.is_some());
         if self.redirect_status.is_some_and(|status| ![301, 307, 308].contains(&status)) {
             return Err(Rejection::BadRedirectStatus);
         }
@@ -125,11 +177,16 @@ impl Record {
         self.deleted.is_some_and(|deletion| deletion.purged)
     }
 
-    /// Whether it is deleted, disabled or used up, whatever the time.
+    /// Why it does not redirect, whatever the time.
+    pub fn ended(&self) -> Option<Ended> {
+        if self.deleted.is_some() || self.disabled.is_some() {
+            return Some(Ended::TurnedOff);
+        }
+        self.rules.max_visits.is_some_and(|max| self.visits >= max).then_some(Ended::UsedUp)
+    }
+
     pub fn is_gone(&self) -> bool {
-        self.deleted.is_some()
-            || self.disabled.is_some()
-            || self.rules.max_visits.is_some_and(|max| self.visits >= max)
+        self.ended().is_some()
     }
 
     /// Whether it redirects whenever it is asked, with the default settings.
@@ -137,18 +194,24 @@ impl Record {
         self.rules == Rules::default() && self.disabled.is_none() && self.deleted.is_none()
     }
 
-    /// Whether a request for `other` asks for nothing but what is already here.
-    pub fn has_content_of(&self, other: &Self) -> bool {
-        (&self.url, &self.title, &self.tags, self.rules)
-            == (&other.url, &other.title, &other.tags, other.rules)
+    /// Whether it does what `other` would do for a visitor.
+    pub fn has_effect_of(&self, other: &Self) -> bool {
+        let spelled_out = |rules: Rules| Rules { confirm: Some(rules.confirms()), ..rules };
+        self.url == other.url
+            && spelled_out(self.rules) == spelled_out(other.rules)
             && self.disabled.is_some() == other.disabled.is_some()
             && self.deleted.is_some() == other.deleted.is_some()
     }
 
-    /// Whether the code, URL, title or a tag contains `needle`, which is in lower case.
+    pub fn has_labels_of(&self, other: &Self) -> bool {
+        self.title == other.title && labels::tag_set(&self.tags) == labels::tag_set(&other.tags)
+    }
+
+    /// Whether the code, URL, title or a tag contains `needle`, which is [`labels::folded`].
     pub fn mentions(&self, code: &str, needle: &str) -> bool {
         let labels = self.title.iter().chain(&self.tags).map(String::as_str);
-        [code, &self.url].into_iter().chain(labels).any(|text| text.to_lowercase().contains(needle))
+        let mut texts = [code, &self.url].into_iter().chain(labels);
+        texts.any(|text| labels::folded(text).contains(needle))
     }
 
     /// Refuses to treat a tombstone as a link.
@@ -187,6 +250,7 @@ impl Record {
             max_visits: patch.max_visits.unwrap_or(self.rules.max_visits),
             redirect_status: patch.redirect_status.unwrap_or(self.rules.redirect_status),
             forward_query: patch.forward_query.unwrap_or(self.rules.forward_query),
+            confirm: patch.confirm.unwrap_or(self.rules.confirm),
         }
         .checked()?;
         match patch.disabled {
@@ -205,8 +269,8 @@ impl Record {
         let by = self.deleted.map_or(by, |earlier| earlier.by.max(by));
         let deleted = Some(Deletion { at, by, purged: purge || self.is_purged() });
         // Creation time and creator stay, because the list index finds the tombstone by them.
-        let bare =
-            Self { created_at: self.created_at, created_by: self.created_by, ..Self::default() };
+        let Self { created_at, created_by, origin, .. } = *self;
+        let bare = Self { created_at, created_by, origin, ..Self::default() };
         let kept = if purge && !self.is_purged() { bare } else { self.clone() };
         self.succeeded_by(Self { deleted, ..kept }, now)
     }
@@ -252,6 +316,7 @@ pub struct Edit {
     pub if_version: Option<Vec<u64>>,
     /// Change the URL even of a shared link.
     pub force: bool,
+    pub confirm: Option<Option<bool>>,
 }
 
 layout!(Edit {} optional {
@@ -266,6 +331,7 @@ layout!(Edit {} optional {
     8: disabled,
     9: if_version,
     10: force,
+    11: confirm since 2,
 });
 
 #[cfg(test)]

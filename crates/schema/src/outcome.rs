@@ -47,6 +47,10 @@ pub enum Outcome {
     Machine(u16),
     /// The idempotency key has not been used.
     Unclaimed,
+    /// The link that an earlier attempt with the same idempotency key made.
+    Replayed(Box<Stored>),
+    /// The code is another spelling of this one, which has a link.
+    SpelledAs(Code),
 }
 
 impl Outcome {

@@ -1,6 +1,6 @@
 //! The records that a state machine keeps besides links, tallies and the directory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use linkraft_core::code::Code;
@@ -32,12 +32,18 @@ pub struct Totals {
     pub checksum: u64,
     /// The lowest generation whose creates are taken, for each domain that has been fenced.
     pub fences: BTreeMap<DomainId, u32>,
+    /// The domains that have a claimed spelling here. The others are spared looking for one.
+    pub spelled_domains: BTreeSet<DomainId>,
+    /// Whether it has links of release 0.1.0 that have yet to claim their spellings.
+    pub has_unclaimed_spellings: bool,
 }
 
 layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_click_batch } optional {
     0: fold,
     1: checksum,
     2: fences since 2,
+    3: spelled_domains,
+    4: has_unclaimed_spellings,
 });
 versioned!(Totals, "a group's totals", version 2, from v1::Totals);
 
@@ -55,6 +61,12 @@ pub struct UrlClaim(pub Code);
 
 versioned!(UrlClaim, "a URL's claim", version 1);
 
+/// The code of the link that has claimed a spelling.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SpellingClaim(pub Code);
+
+versioned!(SpellingClaim, "a spelling's claim", version 1);
+
 /// What an idempotency key did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RetryClaim {
@@ -67,9 +79,11 @@ versioned!(RetryClaim, "an idempotency key's claim", version 2, from v1::RetryCl
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClaimedResult {
-    /// A create needs to remember only its code.
+    /// A create needs to remember only the code of the link that it made.
     Code(Code),
     Outcome(Outcome),
+    /// The code of the link that a create found there already.
+    Found(Code),
 }
 
 /// What a session's last command was answered.

@@ -102,7 +102,7 @@ async fn only_plain_links_are_shared_by_url() {
     let server = single().await;
     let http = &server.http;
     let first = http.new_link(json!({"url": url("page"), "title": "First"})).await;
-    let same = json!({"url": " HTTPS://EXAMPLE.com:443/page", "title": "Second"});
+    let same = json!({"url": " HTTPS://EXAMPLE.com:443/page", "title": "Second", "dedupe": true});
     let again: Link = http.create(same).await.is(200).parse();
     assert_eq!((&again.code, again.title.as_deref()), (&first.code, Some("First")));
 
@@ -114,6 +114,7 @@ async fn only_plain_links_are_shared_by_url() {
         ("starts_at", json!("2020-01-01T00:00:00Z")),
         ("redirect_status", json!(301)),
         ("forward_query", json!(true)),
+        ("confirm", json!(true)),
         ("disabled", json!(true)),
     ] {
         for _ in 0..2 {

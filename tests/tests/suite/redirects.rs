@@ -46,7 +46,7 @@ async fn the_exact_code_wins_over_one_without_its_punctuation() {
     for pasted in ["v1/", "v1.", "v1).", "v1%E2%80%9D"] {
         http.visit(pasted).await.leads_to(&url("v1"));
     }
-    http.visit("V1").await.is(404);
+    http.visit("v1x").await.is(404);
 
     http.named_link("v1.", json!({})).await;
     http.visit("v1.").await.leads_to(&url("v1."));

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use linkraft_client::blocking::Client;
 use linkraft_client::{Cause, DeleteOptions, EditOptions, Link, LinkPatch, Time, UndeleteOptions};
+use linkraft_core::labels::folded;
 use serde_json::json;
 
 use crate::hosts::{self, Hosts, ShortUrl};
@@ -62,6 +63,9 @@ pub struct Settings {
     /// Redirect this many times, and then answer 410
     #[arg(long, value_name = "N")]
     pub max_visits: Option<u64>,
+    /// Have a visitor press a button first, which mail scanners do not [default: true with --max-visits]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub confirm: Option<bool>,
     /// 301, 302, 307 or 308
     #[arg(long, value_name = "STATUS")]
     pub redirect_status: Option<u16>,
@@ -112,6 +116,7 @@ enum Clearable {
     ExpiresAt,
     #[value(alias = "max_visits")]
     MaxVisits,
+    Confirm,
     #[value(alias = "redirect_status")]
     RedirectStatus,
 }
@@ -138,7 +143,7 @@ pub struct UndeleteArgs {
 }
 
 /// The fields that an edit can change.
-fn editable(link: &Link) -> [(&'static str, Option<String>); 9] {
+fn editable(link: &Link) -> [(&'static str, Option<String>); 10] {
     let flag = |set: bool| set.then(|| "yes".to_owned());
     [
         ("url", Some(link.url.clone())),
@@ -147,6 +152,7 @@ fn editable(link: &Link) -> [(&'static str, Option<String>); 9] {
         ("starts_at", link.starts_at.map(to_the_second)),
         ("expires_at", link.expires_at.map(to_the_second)),
         ("max_visits", link.max_visits.map(|visits| visits.to_string())),
+        ("confirm", link.confirm.map(|confirm| if confirm { "yes" } else { "no" }.into())),
         ("redirect_status", link.redirect_status.map(|status| status.to_string())),
         ("forward_query", flag(link.forward_query)),
         ("disabled", flag(link.disabled)),
@@ -204,6 +210,7 @@ pub fn edit(args: EditArgs, out: &Output) -> Result<()> {
         starts_at: change(settings.starts_at, Clearable::StartsAt, &clear)?,
         expires_at: change(settings.expires_at, Clearable::ExpiresAt, &clear)?,
         max_visits: change(settings.max_visits, Clearable::MaxVisits, &clear)?,
+        confirm: change(settings.confirm, Clearable::Confirm, &clear)?,
         redirect_status: change(settings.redirect_status, Clearable::RedirectStatus, &clear)?,
         forward_query: settings.forward_query.map(Some),
         disabled: settings.disabled.or(args.enable.then_some(false)).map(Some),
@@ -216,8 +223,11 @@ pub fn edit(args: EditArgs, out: &Output) -> Result<()> {
     let before = client.get(&code)?;
     let mut options = EditOptions { if_version: args.if_version, force: args.force };
     if retags {
-        let kept =
-            before.tags.iter().filter(|tag| patch.tags.is_none() && !args.remove_tag.contains(tag));
+        let removed: Vec<String> = args.remove_tag.iter().map(|tag| folded(tag.trim())).collect();
+        let kept = before
+            .tags
+            .iter()
+            .filter(|tag| patch.tags.is_none() && !removed.contains(&folded(tag)));
         patch.tags = Some(Some(kept.cloned().chain(args.add_tag).collect()));
         // The new list is right only for the tags that were read.
         options.if_version.get_or_insert(before.version);

@@ -28,7 +28,7 @@ pub struct Args {
     /// The links' domain [default: the key's own, else the default domain]
     #[arg(long)]
     domain: Option<String>,
-    /// Reuse the link to this URL if there is one [default: true for plain links in a hash domain]
+    /// Reuse the link to this URL if there is one, whatever its labels [default: in a hash domain, a plain link unless the title or tags differ]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     dedupe: Option<bool>,
     #[command(flatten)]
@@ -48,27 +48,31 @@ pub fn run(args: Args, out: &Output) -> Result<()> {
         bail!(Usage("--code names one link, so give it one URL, on the command line".into()));
     }
     let Settings { title, tags, starts_at, expires_at, .. } = settings;
-    let Settings { max_visits, redirect_status, forward_query, disabled, .. } = settings;
+    let Settings { max_visits, confirm, redirect_status, forward_query, disabled, .. } = settings;
     let labelled = NewLink { code, domain, dedupe, title, tags, ..NewLink::default() };
-    let timed = NewLink { starts_at, expires_at, max_visits, ..labelled };
+    let timed = NewLink { starts_at, expires_at, max_visits, confirm, ..labelled };
     let model = NewLink { redirect_status, forward_query, disabled, ..timed };
     let client = connect::client()?;
 
     let (sender, given) = mpsc::sync_channel(LINES);
     let reader = thread::spawn(move || read(urls, |one| sender.send(one).is_ok()));
-    let (mut failed, mut total) = (0, 0);
+    let (mut failed, mut existing, mut total) = (0, 0, 0);
     // Whatever has arrived goes at once, so a program can talk to this one line by line.
     while let Ok(first) = given.recv() {
         let batch: Vec<Given> = [first].into_iter().chain(given.try_iter()).take(LINES).collect();
         let urls = batch.iter().filter_map(|one| one.url.clone().ok());
         let mut links =
-            client.shorten_many(urls.map(|url| NewLink { url, ..model.clone() })).into_iter();
+            client.create_many(urls.map(|url| NewLink { url, ..model.clone() })).into_iter();
         let (mut text, mut fatal) = (String::new(), None);
         for one in &batch {
             let result = match one.url {
                 Ok(_) => links.next().context("a URL got no result")?,
                 Err(cause) => Err(Error::Refused(Cause::InvalidUrl.because(cause))),
             };
+            if result.as_ref().is_ok_and(|created| !created.is_new) {
+                existing += 1;
+            }
+            let result = result.map(|created| created.link);
             text += &line_for(one, &result, out)?;
             total += 1;
             let Err(error) = result else { continue };
@@ -92,6 +96,20 @@ pub fn run(args: Args, out: &Output) -> Result<()> {
     }
     let read = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     read.context("cannot read standard input")?;
+    if existing > 0 {
+        let which = match several {
+            true => {
+                format!("The links for {} of {}", output::grouped(existing), counted(total, "URL"))
+            }
+            false => "This link".into(),
+        };
+        let advice = if model.code.is_none() {
+            ", and may be in use. For a separate link, add --dedupe=false"
+        } else {
+            ""
+        };
+        output::note(format!("{which} existed already{advice}"));
+    }
     if failed > 0 {
         bail!("{} of {} failed", output::grouped(failed), counted(total, "URL"));
     }

@@ -122,7 +122,15 @@ fn guard(row: &Row) -> Result<Option<Guard>, String> {
 fn rules(link: &NewLink) -> Result<Rules, Problem> {
     let NewLink { starts_at, expires_at, max_visits, redirect_status, .. } = *link;
     let forward_query = link.forward_query == Some(true);
-    Ok(Rules { starts_at, expires_at, max_visits, redirect_status, forward_query }.checked()?)
+    Ok(Rules {
+        starts_at,
+        expires_at,
+        max_visits,
+        redirect_status,
+        forward_query,
+        confirm: link.confirm,
+    }
+    .checked()?)
 }
 
 /// Makes a second run find the link that the first one made.
@@ -141,7 +149,7 @@ fn repeatable(link: NewLink) -> NewLink {
 impl Wanted<'_> {
     /// Applies the server's rules, as far as they need nothing that is stored.
     pub fn check(&self) -> Result<(), Problem> {
-        let code = self.link.code.as_deref().map(|code| code::custom(code, false)).transpose()?;
+        let code = self.link.code.as_deref().map(|code| code::imported(code)).transpose()?;
         if self.link.purged.is_none() {
             let destination = Destination::parse(&self.link.url, self.domain)?;
             code.map_or(Ok(()), |code| destination.check_not_loop(&code))?;

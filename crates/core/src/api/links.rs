@@ -38,6 +38,10 @@ pub struct Link {
     /// How many of `max_visits` are used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub visits: Option<u64>,
+    /// Whether a visitor presses a button first. Left out where it is false and there is no
+    /// `max_visits`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<bool>,
     /// Left out where it is 302.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redirect_status: Option<u16>,
@@ -69,8 +73,9 @@ pub struct NewLink {
     /// A custom code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
-    /// Return the existing link to this URL, if there is one. The default is true for plain links
-    /// in a `hash` domain. It has no effect beside `code`.
+    /// Return the existing link to this URL, if there is one, whatever its title and tags. Left out,
+    /// a plain link in a `hash` domain is returned unless the request gives other labels. It has no
+    /// effect beside `code`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedupe: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,6 +88,10 @@ pub struct NewLink {
     pub expires_at: Option<Time>,
     #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub max_visits: Option<u64>,
+    /// Have a visitor press a button first, so that a mail scanner does not use up a visit. The
+    /// default is true where `max_visits` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<bool>,
     /// 301, 302, 307 or 308.
     #[serde(default, deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub redirect_status: Option<u16>,
@@ -94,8 +103,8 @@ pub struct NewLink {
     /// Does what the `Idempotency-Key` header does, for one item of a batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
-    /// For imports: keep `code` as spelled where the domain ignores case. `created_at` and
-    /// `clicks` imply it.
+    /// For imports: keep `code` as spelled, even beside another spelling of it, and allow more
+    /// characters in it and an expiry in the past. `created_at` and `clicks` imply it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported: Option<bool>,
     /// For imports.
@@ -119,7 +128,8 @@ pub struct NewLink {
     /// For imports: store `code` as a deleted link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_at: Option<Time>,
-    /// For imports, with `deleted_at`: store nothing but the code. `url` is ignored.
+    /// For imports, with `deleted_at`: store nothing but the code. `url` is ignored. It needs an
+    /// admin key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purged: Option<bool>,
     #[cfg(feature = "next-format")]
@@ -130,6 +140,11 @@ pub struct NewLink {
 impl NewLink {
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }
+    }
+
+    /// Whether it brings in a link that was made elsewhere.
+    pub fn is_imported(&self) -> bool {
+        self.imported.unwrap_or(self.created_at.is_some() || self.clicks.is_some())
     }
 }
 
@@ -169,6 +184,8 @@ pub struct LinkPatch {
     pub expires_at: Option<Option<Time>>,
     #[serde(default, deserialize_with = "present_whole", skip_serializing_if = "Option::is_none")]
     pub max_visits: Option<Option<u64>>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<Option<bool>>,
     #[serde(default, deserialize_with = "present_whole", skip_serializing_if = "Option::is_none")]
     pub redirect_status: Option<Option<u16>>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
@@ -206,6 +223,9 @@ pub struct BatchResult {
     pub status: u16,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<Link>,
+    /// The status is 200 because an earlier attempt with the same idempotency key made the link.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
 }
@@ -217,6 +237,7 @@ pub struct BatchResult {
 pub struct ListQuery {
     /// Left out, every domain that the key may see.
     pub domain: Option<String>,
+    /// In any letter case.
     pub tag: Option<String>,
     /// The id of the key that made the links.
     pub key: Option<KeyId>,

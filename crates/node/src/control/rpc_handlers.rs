@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use linkraft_core::shard::ShardId;
 use linkraft_rpc::calls::{
-    Digest, Found, Lead, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft, RaftReply,
-    ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
+    Digest, Found, Held, Lead, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft,
+    RaftReply, ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
 };
 use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::codec;
@@ -195,14 +195,14 @@ impl Node {
         let read = replica.read(move |machine| {
             let (mut links, mut bytes) = (Vec::with_capacity(lookup.keys.len()), 0);
             for key in &lookup.keys {
-                let record = machine.link(key)?;
-                let clicks = record
-                    .as_ref()
-                    .filter(|_| lookup.with_clicks)
-                    .map(|record| machine.tally(key, record))
-                    .transpose()?;
-                bytes += record.as_ref().map_or(0, |record| record.text_bytes());
-                links.push(record.map(|record| (record, clicks.map_or(0, |tally| tally.clicks))));
+                links.push(match machine.link(key)? {
+                    None => machine.spelling_holder(key)?.map_or(Held::Nothing, Held::Claim),
+                    Some(record) => {
+                        bytes += record.text_bytes();
+                        let tally = lookup.with_clicks.then(|| machine.tally(key, &record));
+                        Held::Link((record, tally.transpose()?.map_or(0, |tally| tally.clicks)))
+                    }
+                });
                 if bytes >= ANSWER_BYTES {
                     break;
                 }

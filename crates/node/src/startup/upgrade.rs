@@ -15,7 +15,7 @@ use linkraft_schema::directory::{Directory, ReplicaId};
 use linkraft_schema::state::Totals;
 use linkraft_storage::{EngineKind, files};
 use linkraft_supervisor::{Fatal, Supervisor};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::Config;
 use crate::fault_injection::crash_point;
@@ -124,14 +124,11 @@ fn prepare(
     folder.prepare_commit()
 }
 
-/// A hash of each replica's keys and values.
+/// The sum of the hashes of each replica's pairs, which does not depend on their order.
 type Digests = BTreeMap<ReplicaId, u128>;
 
-fn hash(hasher: &mut Xxh3, key: &[u8], value: &[u8]) {
-    for part in [key, value] {
-        hasher.update(&part.len().to_be_bytes());
-        hasher.update(part);
-    }
+fn add_hash(sum: &mut u128, key: &[u8], value: &[u8]) {
+    *sum = sum.wrapping_add(xxh3_128_with_seed(value, xxh3_64(key)));
 }
 
 fn link_count(table: &Table) -> Result<u64, Fatal> {
@@ -145,12 +142,13 @@ fn convert(tables: Vec<Table>, into: &Arc<Store>) -> Result<Digests, Fatal> {
     for table in tables {
         let header: Header =
             table.get(keys::HEADER)?.ok_or_else(|| Fatal::bug("a table has lost its header"))?;
-        let (mut staged, mut hasher) = (Staged::new(into), Xxh3::new());
+        let (mut staged, mut sum) = (Staged::new(into), 0);
         let goal = done + link_count(&table)?;
         table.scan(&keys::after(keys::HEADER), keys::END, &mut |key, value| {
-            let value = migrate(key, value)?;
-            hash(&mut hasher, key, &value);
-            staged.put(key, &value)?;
+            migrate(key, value, &mut |key, value| {
+                add_hash(&mut sum, key, value);
+                staged.put(key, value)
+            })?;
             if key.starts_with(&[keys::LINK]) {
                 done += 1;
                 if shown_at.elapsed() >= PROGRESS_INTERVAL {
@@ -164,7 +162,7 @@ fn convert(tables: Vec<Table>, into: &Arc<Store>) -> Result<Digests, Fatal> {
             return Err(Fatal::damage("a shard does not hold as many links as it has counted"));
         }
         staged.finish(&header)?;
-        digests.insert(header.replica, hasher.digest128());
+        digests.insert(header.replica, sum);
         crash_point("upgrade-convert");
     }
     Ok(digests)
@@ -173,12 +171,12 @@ fn convert(tables: Vec<Table>, into: &Arc<Store>) -> Result<Digests, Fatal> {
 fn read_back(path: &Path, engine: EngineKind, cache_bytes: usize) -> Result<Digests, Fatal> {
     let (store, tables) = Store::open(path, engine, cache_bytes)?;
     let digest = |(replica, prefix)| {
-        let mut hasher = Xxh3::new();
+        let mut sum = 0;
         store.table(prefix).scan(&keys::after(keys::HEADER), keys::END, &mut |key, value| {
-            hash(&mut hasher, key, value);
+            add_hash(&mut sum, key, value);
             Ok(true)
         })?;
-        Ok((replica, hasher.digest128()))
+        Ok((replica, sum))
     };
     tables.into_iter().map(digest).collect()
 }

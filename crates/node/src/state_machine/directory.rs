@@ -17,8 +17,7 @@ pub fn change(directory: &mut Directory, op: MetaOp) -> Result<Outcome, Rejectio
         MetaOp::Found(_)
         | MetaOp::LeaseRange { .. }
         | MetaOp::LeaseMachine { .. }
-        | MetaOp::RaiseVersion(_)
-        | MetaOp::Recall(_) => {}
+        | MetaOp::RaiseVersion(_) => {}
         MetaOp::Join(member) => join(directory, member)?,
         MetaOp::Announce(Member { incarnation, supports, address, zone, .. }) => {
             if let Some(member) =

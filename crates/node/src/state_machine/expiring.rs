@@ -83,14 +83,19 @@ impl Machine {
         write: impl FnOnce(&mut Self) -> Result<Outcome>,
     ) -> Result<Outcome> {
         let Some(retry) = retry else { return write(self) };
-        match self.earlier_result(retry)? {
-            Some(ClaimedResult::Outcome(outcome)) => Ok(outcome),
-            Some(ClaimedResult::Code(_)) => Ok(Rejection::KeyReused.into()),
-            None => {
-                let outcome = write(self)?;
-                self.claim(retry, ClaimedResult::Outcome(outcome.clone())).map(|()| outcome)
-            }
+        if let Some(outcome) = self.earlier_outcome(retry)? {
+            return Ok(outcome);
         }
+        let outcome = write(self)?;
+        self.claim(retry, ClaimedResult::Outcome(outcome.clone())).map(|()| outcome)
+    }
+
+    /// Like [`Self::earlier_result`], for any write but a create.
+    pub(super) fn earlier_outcome(&self, retry: Retry) -> Result<Option<Outcome>> {
+        Ok(self.earlier_result(retry)?.map(|result| match result {
+            ClaimedResult::Outcome(outcome) => outcome,
+            ClaimedResult::Code(_) | ClaimedResult::Found(_) => Rejection::KeyReused.into(),
+        }))
     }
 
     pub(super) fn tick(&mut self, secs: u64) -> Result<Outcome> {

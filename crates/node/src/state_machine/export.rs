@@ -3,10 +3,10 @@
 use linkraft_schema::backup::Saved;
 use linkraft_schema::clicks::Tally;
 use linkraft_schema::codec;
-use linkraft_schema::command::UrlHash;
+use linkraft_schema::command::{Spelling, UrlHash};
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Outcome;
-use linkraft_schema::state::{Fold, UrlClaim};
+use linkraft_schema::state::{Fold, SpellingClaim, UrlClaim};
 use linkraft_storage::Key;
 use linkraft_supervisor::Result;
 
@@ -16,7 +16,7 @@ use crate::store::Read;
 use crate::store::keys::{self, Parts};
 
 /// The kinds of key that a backup needs. The rest can be derived, or belongs to this cluster alone.
-const SAVED_KINDS: [u8; 3] = [keys::LINK, keys::URL_CLAIM, keys::EXPIRING];
+const SAVED_KINDS: [u8; 4] = [keys::LINK, keys::URL_CLAIM, keys::SPELLING, keys::EXPIRING];
 /// Bounds a part by count too, as each link may bring a tally that is far larger than itself.
 const PART_ITEMS: usize = 1024;
 
@@ -71,6 +71,10 @@ impl Exporter {
                 };
                 Saved::UrlClaim { url, code: codec::decode::<UrlClaim>(value)?.0 }
             }
+            [keys::SPELLING] => {
+                let SpellingClaim(holder) = codec::decode(value)?;
+                Saved::Spelling(Spelling { key: parts.link()?, holder })
+            }
             _ if u32::from_be_bytes(parts.take()?) >= self.first_live_day
                 && parts.take()? == [keys::RETRY_CLAIM] =>
             {
@@ -106,6 +110,8 @@ impl Machine {
                     self.table.put(keys::url_claim(url), &UrlClaim(code))?;
                 }
                 Saved::RetryClaim { key, claim } => self.store_claim(key, &claim)?,
+                // It overrules a claim that the restore has derived from a link.
+                Saved::Spelling(spelling) => self.store_spelling(spelling)?,
                 Saved::Link { .. } | Saved::UrlClaim { .. } => {}
             }
         }

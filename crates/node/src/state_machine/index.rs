@@ -6,11 +6,12 @@
 //! which keeps the index from doubling the writes of a create.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use linkraft_core::api::KeyId;
 use linkraft_core::code::Code;
 use linkraft_core::domain::DomainId;
+use linkraft_core::labels;
 use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
 use linkraft_rpc::calls::{Filter, Listed, Position};
@@ -41,6 +42,7 @@ impl Runs {
     }
 }
 
+/// `tag` must be folded.
 fn root(tag: Option<&str>) -> Key {
     match tag {
         None => Key::from_slice(&[keys::BY_TIME]),
@@ -59,6 +61,13 @@ fn invert(micros: i64) -> i64 {
 
 fn entry(root: &[u8], stream: Stream, time: Time, first_code: &[u8]) -> Key {
     keys::join(&[&stream_start(root, stream), &invert(time.micros()).to_be_bytes(), first_code])
+}
+
+/// The entries that list a link under these tags.
+pub(super) fn tag_entries(key: &LinkKey, record: &Record, tags: &[String]) -> BTreeSet<Key> {
+    let (stream, code) = ((key.domain, record.created_by), key.code.as_bytes());
+    let entry = |tag: String| entry(&root(Some(&tag)), stream, record.created_at, code);
+    labels::tag_set(tags).into_iter().map(entry).collect()
 }
 
 impl Machine {
@@ -80,19 +89,15 @@ impl Machine {
         old_tags: &[String],
         record: &Record,
     ) -> Result<()> {
-        let entry = |tag: &str| {
-            entry(
-                &root(Some(tag)),
-                (key.domain, record.created_by),
-                record.created_at,
-                key.code.as_bytes(),
-            )
-        };
-        for dropped in old_tags.iter().filter(|tag| !record.tags.contains(tag)) {
-            self.table.remove(entry(dropped))?;
+        if old_tags == record.tags {
+            return Ok(());
         }
-        for added in record.tags.iter().filter(|tag| !old_tags.contains(tag)) {
-            self.table.put(entry(added), &IndexRun::default())?;
+        let [old, new] = [old_tags, &record.tags].map(|tags| tag_entries(key, record, tags));
+        for dropped in old.difference(&new) {
+            self.table.remove(dropped.clone())?;
+        }
+        for added in new.difference(&old) {
+            self.table.put(added.clone(), &IndexRun::default())?;
         }
         Ok(())
     }
@@ -142,7 +147,7 @@ impl Machine {
         after: Option<&Position>,
         count: usize,
     ) -> Result<Vec<(Position, Code)>> {
-        let root = root(filter.tag.as_deref());
+        let root = root(filter.tag.as_deref().map(labels::folded).as_deref());
         let mut nearest: BinaryHeap<(Position, Code)> = BinaryHeap::new();
         for stream @ (domain, creator) in self.streams(&root, filter)? {
             let start = stream_start(&root, stream);

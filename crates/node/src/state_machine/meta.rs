@@ -10,7 +10,7 @@ use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{Directory, RestorePhase};
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
-use linkraft_schema::state::{ClaimedResult, Counters, MachineLease, MachineLeases};
+use linkraft_schema::state::{Counters, MachineLease, MachineLeases};
 use linkraft_supervisor::Result;
 
 use super::Machine;
@@ -43,13 +43,6 @@ impl Machine {
                 self.table.put(keys::COUNTERS.into(), &saved.counters)?;
             }
             MetaOp::RaiseVersion(version) => return self.raise_version(&current, *version),
-            MetaOp::Recall(retry) => {
-                return Ok(match self.earlier_result(*retry)? {
-                    Some(ClaimedResult::Outcome(outcome)) => outcome,
-                    Some(ClaimedResult::Code(_)) => Rejection::KeyReused.into(),
-                    None => Outcome::Unclaimed,
-                });
-            }
             _ => {}
         }
         let mut next = Directory::clone(&current);

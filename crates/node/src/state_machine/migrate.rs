@@ -1,4 +1,4 @@
-//! Bringing a table's values to the versions that this release writes.
+//! Bringing a table's contents to the form that this release writes.
 //!
 //! Reading migrates an old value anyway. But replicas are compared by their bytes, and one may have
 //! an old value in its checkpoint where another has yet to write the new one from its log.
@@ -15,21 +15,40 @@ use linkraft_schema::state::{
 use linkraft_supervisor::{Fatal, Result};
 use serde::Serialize;
 
-use crate::store::keys;
+use super::index::tag_entries;
+use crate::store::keys::{self, Parts};
 
 fn rewrite<T: Versioned + Serialize>(value: &[u8]) -> Result<Bytes> {
     Ok(codec::encode(&codec::decode::<T>(value)?))
 }
 
-/// The value of any key but the header, as this release would have stored it.
-pub fn migrate(key: &[u8], value: &[u8]) -> Result<Bytes> {
+/// Gives `put` what this release would have stored in place of any key but the header.
+pub fn migrate(
+    key: &[u8],
+    value: &[u8],
+    put: &mut impl FnMut(&[u8], &[u8]) -> Result<()>,
+) -> Result<()> {
+    match key {
+        // Release 0.1.0 indexed tags as they were spelled, so that index is made anew from the links.
+        [keys::BY_TAG, ..] => Ok(()),
+        [keys::LINK, rest @ ..] => {
+            let record: Record = codec::decode(value)?;
+            for entry in tag_entries(&Parts(rest).link()?, &record, &record.tags) {
+                put(&entry, &codec::encode(&IndexRun::default()))?;
+            }
+            put(key, &codec::encode(&record))
+        }
+        _ => put(key, &migrated_value(key, value)?),
+    }
+}
+
+fn migrated_value(key: &[u8], value: &[u8]) -> Result<Bytes> {
     match key {
         keys::TOTALS => rewrite::<Totals>(value),
         keys::DIRECTORY => rewrite::<Directory>(value),
         keys::COUNTERS => rewrite::<Counters>(value),
         keys::MACHINES => rewrite::<MachineLeases>(value),
         [keys::CLICK_BATCH, ..] => rewrite::<ClickBatch>(value),
-        [keys::LINK, ..] => rewrite::<Record>(value),
         [keys::TALLY, ..] => rewrite::<Tally>(value),
         [keys::URL_CLAIM, ..] => rewrite::<UrlClaim>(value),
         [keys::EXPIRING, _, _, _, _, keys::RETRY_CLAIM, ..] => rewrite::<RetryClaim>(value),
@@ -37,7 +56,7 @@ pub fn migrate(key: &[u8], value: &[u8]) -> Result<Bytes> {
             let LastAnswer { number, answer } = codec::decode(value)?;
             Ok(codec::encode(&LastAnswer { number, answer: rewrite::<Applied>(&answer)? }))
         }
-        [keys::BY_TIME | keys::BY_TAG, ..] => rewrite::<IndexRun>(value),
+        [keys::BY_TIME, ..] => rewrite::<IndexRun>(value),
         _ => Err(Fatal::damage("a stored key is of no known kind")),
     }
 }

@@ -6,6 +6,7 @@
 
 mod checksums;
 mod clicks;
+mod creates;
 mod directory;
 mod domains;
 mod expiring;
@@ -14,6 +15,7 @@ mod index;
 mod links;
 mod meta;
 mod migrate;
+mod spellings;
 mod state;
 mod view;
 
@@ -133,7 +135,13 @@ impl Machine {
             }
             Op::Visit(key) => self.visit(key, now),
             Op::ReturnVisit(key) => self.return_visit(&key),
-            Op::Share { key, url } => self.share_if_plain(key, &url),
+            Op::Share(create) => self.share_if_matching(&create),
+            Op::ClaimSpelling(spelling) => self.claim_spelling(spelling),
+            Op::SpellingsClaimed => {
+                self.totals.has_unclaimed_spellings = false;
+                Ok(Outcome::Done)
+            }
+            Op::Recall(retry) => Ok(self.earlier_outcome(retry)?.unwrap_or(Outcome::Unclaimed)),
             Op::Clicks(batch) => self.add_clicks(batch),
             Op::FoldClicks => self.fold_clicks(),
             Op::Restore(saved) => self.restore(saved),

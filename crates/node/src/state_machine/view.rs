@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use linkraft_core::shard::LinkKey;
 use linkraft_schema::backup::Chunk;
 use linkraft_schema::codec;
 use linkraft_storage::Key;
@@ -13,6 +14,7 @@ use linkraft_supervisor::Result;
 
 use super::Machine;
 use super::export::Exporter;
+use crate::store::keys::Parts;
 use crate::store::{Header, Pairs, Read, Staged, Store, TableSnapshot, keys};
 
 const PART_BYTES: usize = 256 << 10;
@@ -55,6 +57,21 @@ impl View {
             self.next_key = next_key;
             Chunk::new(saved)
         }))
+    }
+
+    /// The keys of the next links, or none at the end.
+    pub fn next_link_keys(&mut self) -> Result<Vec<LinkKey>> {
+        let (mut found, mut bytes) = (Vec::new(), 0);
+        let from = std::cmp::max(&self.next_key[..], &[keys::LINK]);
+        self.table.for_scans().scan(from, &[keys::LINK + 1], &mut |key, _| {
+            found.push(Parts(&key[1..]).link()?);
+            bytes += key.len();
+            Ok(bytes < PART_BYTES)
+        })?;
+        if let Some(last) = found.last() {
+            self.next_key = keys::after(&keys::of_link(keys::LINK, last));
+        }
+        Ok(found)
     }
 
     /// A hash of everything in the view.

@@ -21,13 +21,15 @@ pub const LINK: u8 = 0x20;
 pub const TALLY: u8 = 0x30;
 /// Then a point and a digest.
 pub const URL_CLAIM: u8 = 0x40;
+/// Then the same as [`LINK`], for the spelling that is claimed.
+pub const SPELLING: u8 = 0x48;
 /// Then a day of the group's clock, [`SESSION`] or [`RETRY_CLAIM`], and an id.
 pub const EXPIRING: u8 = 0x50;
 pub const SESSION: u8 = 0;
 pub const RETRY_CLAIM: u8 = 1;
 /// Then a domain, a creator, an inverted time and a code.
 pub const BY_TIME: u8 = 0x60;
-/// Then a tag's hash, and the same as [`BY_TIME`].
+/// Then the hash of a tag's folded form, and the same as [`BY_TIME`].
 pub const BY_TAG: u8 = 0x61;
 /// The keys from here on are scanned often.
 pub const FIRST_INDEX: &[u8] = &[BY_TIME];

@@ -4,6 +4,7 @@ mod checkpoints;
 mod cluster_version;
 mod disk_watch;
 mod leader_tasks;
+mod old_spellings;
 mod reconciler;
 mod recovered_key;
 
@@ -31,6 +32,7 @@ pub fn start(node: &Arc<Node>) {
     supervisor.spawn("leader_tasks", node.clone().run_leader_tasks());
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
     supervisor.spawn("cluster_version", node.clone().raise_cluster_version());
+    supervisor.spawn("old_spellings", node.clone().claim_old_spellings());
     supervisor.spawn("sweep", node.clone().keep_sweeping());
     supervisor.spawn("reclaim", node.clone().keep_reclaiming());
     supervisor.spawn("disk_usage", node.clone().keep_measuring_folder());

@@ -12,7 +12,8 @@ const DAY: u64 = 24 * 60 * 60;
 /// A create of a URL whose hash code is `h`.
 fn hashed(url: &str, spare: Option<&str>) -> Create {
     let digest = xxhash_rust::xxh3::xxh3_128(url.as_bytes());
-    let dedupe = Some(Dedupe { url: UrlHash { point: 0, digest }, replacing: None });
+    let dedupe =
+        Some(Dedupe { url: UrlHash { point: 0, digest }, labelled: None, ruled_out: Vec::new() });
     Create { dedupe, ..create("h", Naming::Hashed { spare: spare.map(Into::into) }, url) }
 }
 
@@ -23,7 +24,7 @@ fn set_url(code: &str, url: &str) -> Op {
 
 fn code_of(outcome: Outcome) -> String {
     match outcome {
-        Outcome::Link(link) => link.code.into(),
+        Outcome::Link(link) | Outcome::Replayed(link) => link.code.into(),
         other => panic!("{other:?}"),
     }
 }
@@ -113,4 +114,15 @@ fn routers_hear_of_changes_and_not_of_creates() {
     bench.state.store().checkpoint(Duration::ZERO).unwrap();
     let bench = bench.restart();
     assert_eq!([since(&bench, 0), since(&bench, 1)], [None, Some(vec![])]);
+}
+
+#[test]
+fn a_hash_code_that_is_to_be_avoided_stays_with_a_link_that_has_it() {
+    let avoiding = |url, spare| Op::Create(Create { avoids_code: true, ..hashed(url, spare) });
+    let mut bench = Bench::new(EngineKind::default());
+    assert_eq!(bench.apply(avoiding("new", None)), Outcome::Taken);
+    assert_eq!(bench.apply(avoiding("new", Some("s"))), Outcome::CreatedSpare);
+    assert_eq!(code_of(bench.apply(avoiding("new", None))), "s");
+    assert_eq!(bench.apply(Op::Create(hashed("old", None))), Outcome::Created);
+    assert_eq!(code_of(bench.apply(avoiding("old", None))), "h");
 }

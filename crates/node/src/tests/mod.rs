@@ -100,14 +100,5 @@ fn key(code: &str) -> LinkKey {
 
 fn create(code: &str, naming: Naming, url: &str) -> Create {
     let record = Record { url: url.into(), version: 1, created_by: KeyId(1), ..Record::default() };
-    Create {
-        key: key(code),
-        naming,
-        record,
-        dated: false,
-        clicks: 0,
-        dedupe: None,
-        retry: None,
-        generation: 0,
-    }
+    Create::new(key(code), naming, record)
 }

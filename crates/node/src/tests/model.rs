@@ -80,7 +80,7 @@ impl Model {
         {
             if let Some(first) = retry.and_then(|key| self.keys.get(&key)) {
                 assert!(
-                    matches!(&outcome, Outcome::Link(link) if link.code == first.to_string()),
+                    matches!(&outcome, Outcome::Replayed(link) if link.code == first.to_string()),
                     "{outcome:?}"
                 );
             } else if self.links.contains_key(&code) {

@@ -19,12 +19,14 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::counter::{self, Counter};
-use super::lease_failed;
+use super::{is_obscene, lease_failed, obscenity};
 use crate::directory::DomainIndex;
 
 /// A search for a code in a given shard makes this many draws, times the number of shards. The
 /// chance that they all miss it is about 1 in 10^27.
 const DRAWS_PER_SHARD: u32 = 64;
+/// Up to this many unusable counter values are looked at one by one, which wastes no usable one.
+const LONGEST_WALK: u128 = 4096;
 const MACHINE_RENEWAL: Duration = Duration::from_secs(600);
 
 pub struct Issuer {
@@ -71,6 +73,16 @@ pub fn hash_code(domain: &Domain, hash: u128, destination: &Destination) -> Resu
     codes.find(|code| is_usable(code, destination)).ok_or_else(|| space_is_full(domain))
 }
 
+/// A counter that is not scattered can come to millions of codes that all start with one word. `rest`
+/// is what follows the word in one of them.
+fn skip_codes_that_start_alike(counter: &Counter, domain: &Domain, rest: &str) {
+    let passed = domain.alphabet.decode(rest).unwrap_or_default();
+    let left = domain.alphabet.space(rest.len() as u8) - passed - 1;
+    if !domain.scatter && left > LONGEST_WALK {
+        counter.skip(u64::try_from(left).unwrap_or(u64::MAX));
+    }
+}
+
 /// What a domain's codes look like.
 pub fn sample_code(domain: &Domain) -> Code {
     match domain.strategy {
@@ -115,6 +127,8 @@ impl Issuer {
         let fits = |code: &Code| {
             wanted.is_none_or(|wanted| wanted == shards.shard_of(shard::point(domain.id, code)))
                 && is_usable(code, destination)
+                // Snowflake codes are in order of time, so a word in one can last for hours.
+                && (domain.strategy == Strategy::Snowflake || !is_obscene(code))
         };
         let draws = 0..DRAWS_PER_SHARD * u32::from(shards.count());
         let code = match domain.strategy {
@@ -143,6 +157,9 @@ impl Issuer {
                 loop {
                     match counter.next(&self.cluster, domain, shards, wanted).await? {
                         Some(code) if !is_usable(&code, destination) => {}
+                        Some(code) if let Some(end) = obscenity::end_of_word(&code) => {
+                            skip_codes_that_start_alike(&counter, domain, &code[end..]);
+                        }
                         code => break code,
                     }
                 }

@@ -4,10 +4,12 @@
 
 mod counter;
 mod issuer;
+mod obscenity;
 mod usage;
 
 pub use issuer::{Issuer, hash_code, sample_code, space_is_full};
 use linkraft_core::problem::{Cause, Problem};
+pub use obscenity::is_obscene;
 pub use usage::{usage_of, watch_usage};
 
 /// A lease whose outcome is unknown wrote no link, so the caller is told that nothing was applied.

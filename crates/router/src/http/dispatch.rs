@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use linkraft_core::code;
@@ -64,6 +63,10 @@ impl Dispatcher {
         peer: IpAddr,
         started: Instant,
     ) -> Option<Response<Body>> {
+        // Nearly every `POST` is a call of the API, which should not pay for a look in the cache.
+        if request.method() == Method::POST {
+            return None;
+        }
         let visit = visit_of(request.method(), request.uri(), request.headers(), peer)?;
         let redirect = self.redirector.as_ref()?.answer_from_cache(&visit, started)?;
         self.metrics.count_request(Route::Redirect, redirect.status, started.elapsed());
@@ -89,14 +92,9 @@ impl Dispatcher {
     }
 
     async fn answer_visitor(&self, route: Route, request: &Parts, peer: IpAddr) -> Response<Body> {
-        let Some(visit) = visit_of(&request.method, &request.uri, &request.headers, peer) else {
-            let mut response = text(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "Links answer GET and HEAD. The API is under /api/v1.",
-            );
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-            return response;
-        };
+        let visit = visit_of(&request.method, &request.uri, &request.headers, peer)
+            .filter(|_| route == Route::Redirect || request.method != Method::POST);
+        let Some(visit) = visit else { return pages::respond(Answer::MethodNotAllowed, false) };
         match (visit.path, &self.redirector) {
             ("-/live", _) => text(StatusCode::OK, "live"),
             ("-/ready", _) => match self.readiness.check() {
@@ -105,13 +103,13 @@ impl Dispatcher {
             },
             (_, None) => text(StatusCode::SERVICE_UNAVAILABLE, NOT_A_ROUTER),
             (_, Some(redirector)) if route == Route::Redirect => {
-                pages::respond(redirector.answer(&visit).await, visit.wants_html)
+                pages::respond(redirector.answer(&visit).await, visit.wants_html())
             }
             (path, Some(redirector)) => match console::respond(request.uri.path()) {
                 Some(response) => response.map(Body::new),
                 None => match redirector.answer_root(&visit) {
-                    Some(redirect) => pages::respond(redirect, visit.wants_html),
-                    None => pages::fixed_page(path, visit.wants_html),
+                    Some(redirect) => pages::respond(redirect, visit.wants_html()),
+                    None => pages::fixed_page(path, visit.wants_html()),
                 },
             },
         }

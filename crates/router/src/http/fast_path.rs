@@ -21,7 +21,7 @@ use super::stream::{ClientStream, Transport};
 use super::visit_headers::{Added, RequestLine, VisitHeaders};
 use super::{host, pages};
 use crate::metrics::{Metrics, Route};
-use crate::redirect::{Answer, Redirect, Redirector, Visit};
+use crate::redirect::{Answer, Method, Redirect, Redirector, Visit};
 
 const HEAD_BYTES: usize = 4096;
 const HEADERS: usize = 48;
@@ -73,7 +73,7 @@ fn plain_visit<'a>(head: &httparse::Request<'_, 'a>, peer: IpAddr) -> Option<Vis
         }
     }
     let host = headers.host().filter(|host| host::is_valid(host.as_bytes()))?;
-    Some(headers.into_visit(RequestLine { is_head: false, host, path, query }, peer))
+    Some(headers.into_visit(RequestLine { method: Method::Get, host, path, query }, peer))
 }
 
 fn write_status(out: &mut Vec<u8>, status: StatusCode, now: Instant) {
@@ -161,7 +161,7 @@ pub async fn serve(
                 Answer::Redirect(redirect) => {
                     write_redirect(&mut output, &redirect, Instant::now())
                 }
-                other => Box::pin(write_answer(&mut output, other, visit.wants_html)).await?,
+                other => Box::pin(write_answer(&mut output, other, visit.wants_html())).await?,
             },
         };
         metrics.count_request(Route::Redirect, status, started.elapsed());

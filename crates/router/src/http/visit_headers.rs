@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use hyper::{HeaderMap, Method, Uri};
+use hyper::{HeaderMap, Uri};
 
-use crate::redirect::Visit;
+use crate::redirect::{Method, Visit};
 
 /// The parts of a visit that its method and URL give.
 pub struct RequestLine<'a> {
-    pub is_head: bool,
+    pub method: Method,
     pub host: &'a str,
     /// The path without its leading `/`.
     pub path: &'a str,
@@ -24,6 +24,7 @@ pub struct VisitHeaders<'a> {
     referrer: Option<&'a [u8]>,
     accept: Option<&'a [u8]>,
     forwarded_for: Option<Cow<'a, [u8]>>,
+    is_prefetch: bool,
 }
 
 /// What [`VisitHeaders::add`] made of a header.
@@ -46,6 +47,9 @@ impl<'a> VisitHeaders<'a> {
             () if is("referer") => &mut self.referrer,
             () if is("accept") => &mut self.accept,
             () if is("x-forwarded-for") => return self.add_forwarded_for(value),
+            () if is("sec-purpose") || is("purpose") || is("x-purpose") || is("x-moz") => {
+                return self.add_purpose(value);
+            }
             () => return Added::Unrelated,
         };
         if slot.is_some() {
@@ -64,6 +68,14 @@ impl<'a> VisitHeaders<'a> {
         Added::Repeated
     }
 
+    /// `Sec-Purpose` is the standard. The other names are those of older browsers.
+    fn add_purpose(&mut self, value: &[u8]) -> Added {
+        let purpose = value.split(|byte| b";,".contains(byte)).next().unwrap_or_default();
+        let is = |known: &[u8]| purpose.trim_ascii().eq_ignore_ascii_case(known);
+        self.is_prefetch |= is(b"prefetch") || is(b"preview");
+        Added::First
+    }
+
     /// The `Host` header, if it was sent and is text.
     pub fn host(&self) -> Option<&'a str> {
         std::str::from_utf8(self.host?).ok()
@@ -71,35 +83,39 @@ impl<'a> VisitHeaders<'a> {
 
     pub fn into_visit(self, line: RequestLine<'a>, peer: IpAddr) -> Visit<'a> {
         Visit {
-            is_head: line.is_head,
+            method: line.method,
             host: line.host,
             path: line.path,
             query: line.query,
             user_agent: self.user_agent.unwrap_or_default(),
             referrer: self.referrer.unwrap_or_default(),
-            wants_html: self.accept.is_some_and(|accept| accept.starts_with(b"text/html")),
+            accept: self.accept.unwrap_or_default(),
+            is_prefetch: self.is_prefetch,
             peer,
             forwarded_for: self.forwarded_for,
         }
     }
 }
 
-/// The visit in a request that hyper parsed. It is `None` unless the method is `GET` or `HEAD`.
+/// The visit in a request that hyper parsed. It is `None` for a method that no link answers.
 pub fn visit_of<'a>(
-    method: &Method,
+    method: &hyper::Method,
     uri: &'a Uri,
     all_headers: &'a HeaderMap,
     peer: IpAddr,
 ) -> Option<Visit<'a>> {
-    if method != Method::GET && method != Method::HEAD {
-        return None;
-    }
+    let method = match *method {
+        hyper::Method::GET => Method::Get,
+        hyper::Method::HEAD => Method::Head,
+        hyper::Method::POST => Method::Post,
+        _ => return None,
+    };
     let mut headers = VisitHeaders::default();
     for (name, value) in all_headers {
         headers.add(name.as_str(), value.as_bytes());
     }
     let line = RequestLine {
-        is_head: method == Method::HEAD,
+        method,
         host: uri.host().or_else(|| headers.host()).unwrap_or_default(),
         path: uri.path().strip_prefix('/').unwrap_or_default(),
         query: uri.query(),
@@ -126,6 +142,6 @@ mod tests {
         let visit = visit_of(&head.method, &head.uri, &head.headers, [10, 0, 0, 1].into()).unwrap();
         assert_eq!((visit.host, visit.path, visit.query), ("s.example", "abc", Some("x=1")));
         assert_eq!(visit.forwarded_for.as_deref(), Some(&b"192.0.2.1,10.0.0.2"[..]));
-        assert_eq!((visit.referrer, visit.wants_html), (&b"first"[..], true));
+        assert_eq!((visit.referrer, visit.wants_html()), (&b"first"[..], true));
     }
 }

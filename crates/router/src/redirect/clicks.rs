@@ -18,7 +18,7 @@ use linkraft_schema::directory::Group;
 use linkraft_supervisor::memory;
 use tokio::sync::{Notify, mpsc};
 
-use super::visit::Visit;
+use super::visit::{Method, Visit};
 use super::visitor;
 use crate::per_worker::PerWorker;
 
@@ -142,6 +142,7 @@ impl Clicks {
             is_filling,
             flushing,
         });
+        tokio::task::spawn_blocking(visitor::load_bot_list);
         cluster.supervisor().spawn("flush_clicks", clicks.clone().flush_periodically());
         clicks
     }
@@ -158,7 +159,7 @@ impl Clicks {
     }
 
     pub fn count(&self, key: LinkKey, visit: &Visit<'_>) {
-        if visit.is_head {
+        if visit.method == Method::Head {
             return;
         }
         let mut worker = self.workers.local();

@@ -7,9 +7,9 @@ use hyper::StatusCode;
 use linkraft_core::destination::with_query;
 use linkraft_core::time::Time;
 use linkraft_schema::clicks::Agent;
-use linkraft_schema::link::{DEFAULT_REDIRECT_STATUS, Liveness};
+use linkraft_schema::link::{DEFAULT_REDIRECT_STATUS, Liveness, Rules};
 
-use super::visit::{Redirect, Visit};
+use super::visit::{Answer, Method, Redirect, Visit};
 use crate::shards::Target;
 
 /// How long a browser may remember a permanent redirect, and so miss an edit.
@@ -17,13 +17,9 @@ const PERMANENT_MAX_AGE_SECS: i64 = 90;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    Redirect(Redirect),
+    Answer(Answer),
     /// The link has `max_visits`, so its shard must grant one of them before the redirect.
     SpendVisit,
-    /// The link has `max_visits`, and a bot or a `HEAD` request must not use one up.
-    Withhold,
-    NotStarted,
-    Gone,
 }
 
 pub fn decide(
@@ -32,34 +28,60 @@ pub fn decide(
     now: impl Fn() -> Time,
     agent: impl FnOnce() -> Agent,
 ) -> Decision {
-    let is_limited = target.rules.as_ref().is_some_and(|rules| rules.max_visits.is_some());
-    match target.liveness(&now) {
-        Liveness::Gone => Decision::Gone,
-        Liveness::NotStarted => Decision::NotStarted,
-        Liveness::Live if !is_limited => {
-            redirect(target, visit.query, now).map_or(Decision::Gone, Decision::Redirect)
-        }
-        Liveness::Live if visit.is_head || agent() == Agent::Bot => Decision::Withhold,
-        Liveness::Live => Decision::SpendVisit,
+    if let Some(refusal) = unless_live(target.liveness(&now)) {
+        return Decision::Answer(refusal);
+    }
+    let rules = target.rules.as_deref();
+    let is_limited = rules.is_some_and(|rules| rules.max_visits.is_some());
+    let confirms = rules.is_some_and(Rules::confirms);
+    // A mail scanner can look just like a browser, but it presses no buttons.
+    let may_be_scanner = || visit.wants_html() || visit.user_agent.is_empty();
+    Decision::Answer(match visit.method {
+        Method::Post if !confirms => Answer::MethodNotAllowed,
+        Method::Post if is_limited => return Decision::SpendVisit,
+        Method::Post => redirect(target, visit, now),
+        _ if visit.is_prefetch && (confirms || is_limited) => Answer::PrefetchRefused,
+        _ if confirms && may_be_scanner() => Answer::Confirm,
+        _ if !is_limited => redirect(target, visit, now),
+        Method::Get if agent() != Agent::Bot => return Decision::SpendVisit,
+        _ if confirms => Answer::Confirm,
+        _ => Answer::Withheld,
+    })
+}
+
+/// The answer for a link that does not redirect now.
+pub fn unless_live(liveness: Liveness) -> Option<Answer> {
+    match liveness {
+        Liveness::Live => None,
+        Liveness::NotStarted => Some(Answer::NotFound),
+        Liveness::Gone(ended) => Some(Answer::Gone(ended)),
     }
 }
 
-/// The redirect for a visit that is allowed. It is `None` if the link leads nowhere.
-pub fn redirect(
-    target: Target,
-    query: Option<&str>,
-    now: impl FnOnce() -> Time,
-) -> Option<Redirect> {
-    let (url, rules) = (target.url?, target.rules.as_deref().copied().unwrap_or_default());
-    let status = rules.redirect_status.unwrap_or(DEFAULT_REDIRECT_STATUS);
-    let max_age_secs = (matches!(status, 301 | 308) && rules.max_visits.is_none()).then(|| {
+/// The answer to a visit that is allowed.
+pub fn redirect(target: Target, visit: &Visit<'_>, now: impl FnOnce() -> Time) -> Answer {
+    let url = match target.url {
+        Ok(url) => url,
+        Err(ended) => return Answer::Gone(ended),
+    };
+    let rules = target.rules.as_deref().copied().unwrap_or_default();
+    // With any other status, a browser might send the `POST` on to the destination.
+    let status = match visit.method {
+        Method::Post => StatusCode::SEE_OTHER.as_u16(),
+        Method::Get | Method::Head => rules.redirect_status.unwrap_or(DEFAULT_REDIRECT_STATUS),
+    };
+    let may_be_kept =
+        matches!(status, 301 | 308) && rules.max_visits.is_none() && !rules.confirms();
+    let max_age_secs = may_be_kept.then(|| {
         let secs_left =
             rules.expires_at.map_or(i64::MAX, |expires| (expires.millis() - now().millis()) / 1000);
         secs_left.clamp(0, PERMANENT_MAX_AGE_SECS)
     });
-    let forwarded = query.filter(|query| rules.forward_query && !query.is_empty());
+    let forwarded = visit.query.filter(|query| rules.forward_query && !query.is_empty());
     let location = forwarded.map(|query| with_query(&url, query).into()).unwrap_or(url);
-    Some(Redirect { status: StatusCode::from_u16(status).ok()?, location, max_age_secs })
+    StatusCode::from_u16(status).map_or(Answer::Unavailable, |status| {
+        Answer::Redirect(Redirect { status, location, max_age_secs })
+    })
 }
 
 #[cfg(test)]
@@ -67,19 +89,20 @@ mod tests {
     use std::net::Ipv4Addr;
     use std::sync::Arc;
 
-    use linkraft_schema::link::Rules;
+    use linkraft_schema::link::Ended;
 
     use super::*;
 
     const URL: &str = "https://example.com/page";
     const VISIT: Visit<'static> = Visit {
-        is_head: false,
+        method: Method::Get,
         host: "s.example",
         path: "abc",
         query: None,
-        user_agent: b"",
+        user_agent: b"curl/8.5.0",
         referrer: b"",
-        wants_html: false,
+        accept: b"*/*",
+        is_prefetch: false,
         peer: std::net::IpAddr::V4(Ipv4Addr::LOCALHOST),
         forwarded_for: None,
     };
@@ -92,17 +115,22 @@ mod tests {
     fn link(change: impl FnOnce(&mut Rules)) -> Target {
         let mut rules = Rules::default();
         change(&mut rules);
-        Target { url: Some(URL.into()), rules: Some(Arc::new(rules)) }
+        Target { url: Ok(URL.into()), rules: Some(Arc::new(rules)) }
     }
 
     fn to(status: u16, location: &str, max_age_secs: Option<i64>) -> Decision {
         let status = StatusCode::from_u16(status).unwrap();
-        Decision::Redirect(Redirect { status, location: location.into(), max_age_secs })
+        let redirect = Redirect { status, location: location.into(), max_age_secs };
+        Decision::Answer(Answer::Redirect(redirect))
+    }
+
+    fn gone(ended: Ended) -> Decision {
+        Decision::Answer(Answer::Gone(ended))
     }
 
     #[test]
     fn a_plain_link_redirects_without_the_time_or_the_agent() {
-        let target = Target { url: Some(URL.into()), rules: None };
+        let target = Target { url: Ok(URL.into()), rules: None };
         let decision = decide(target, &VISIT, || panic!("time"), || panic!("agent"));
         assert_eq!(decision, to(302, URL, None));
     }
@@ -113,11 +141,11 @@ mod tests {
             link(|rules| (rules.redirect_status, rules.expires_at) = (status, Some(at(secs))))
         };
         for (target, expected) in [
-            (Target { url: None, rules: None }, Decision::Gone),
-            (link(|rules| rules.starts_at = Some(at(1))), Decision::NotStarted),
+            (Target { url: Err(Ended::UsedUp), rules: None }, gone(Ended::UsedUp)),
+            (link(|rules| rules.starts_at = Some(at(1))), Decision::Answer(Answer::NotFound)),
             (link(|rules| rules.starts_at = Some(at(0))), to(302, URL, None)),
             (expiring(None, 1), to(302, URL, None)),
-            (expiring(None, 0), Decision::Gone),
+            (expiring(None, 0), gone(Ended::Expired)),
             (link(|rules| rules.redirect_status = Some(307)), to(307, URL, None)),
             (link(|rules| rules.redirect_status = Some(301)), to(301, URL, Some(90))),
             (expiring(Some(308), 30), to(308, URL, Some(30))),
@@ -142,29 +170,48 @@ mod tests {
         }
     }
 
-    #[test]
-    fn only_a_person_who_follows_a_live_link_spends_one_of_its_visits() {
-        for (max_visits, expires_in_secs, is_head, agent, expected) in [
-            (Some(3), 9, false, Agent::Mobile, Decision::SpendVisit),
-            (Some(3), 9, false, Agent::Other, Decision::SpendVisit),
-            (Some(3), 9, false, Agent::Bot, Decision::Withhold),
-            (Some(3), 9, true, Agent::Mobile, Decision::Withhold),
-            (Some(3), 0, false, Agent::Mobile, Decision::Gone),
-            (Some(3), 0, true, Agent::Bot, Decision::Gone),
-            (None, 9, true, Agent::Bot, to(302, URL, None)),
-        ] {
-            let expires_at = Some(at(expires_in_secs));
-            let target =
-                link(|rules| (rules.max_visits, rules.expires_at) = (max_visits, expires_at));
-            let decision = decide(target, &Visit { is_head, ..VISIT }, || at(0), || agent);
-            assert_eq!(decision, expected, "{max_visits:?} {expires_in_secs} {is_head} {agent:?}");
-        }
+    /// What a browser, a prefetch, a client with no name, a tool, a bot, a `HEAD` and a `POST` get.
+    fn outcomes(max_visits: Option<u64>, confirm: Option<bool>) -> String {
+        let browser = Visit { accept: b"application/xml, TEXT/html;q=0.9", ..VISIT };
+        let visitors = [
+            (browser.clone(), Agent::Mobile),
+            (Visit { is_prefetch: true, ..browser.clone() }, Agent::Mobile),
+            (Visit { user_agent: b"", ..VISIT }, Agent::Other),
+            (VISIT, Agent::Other),
+            (VISIT, Agent::Bot),
+            (Visit { method: Method::Head, ..VISIT }, Agent::Other),
+            (Visit { method: Method::Post, ..browser }, Agent::Mobile),
+        ];
+        let target = link(|rules| (rules.max_visits, rules.confirm) = (max_visits, confirm));
+        let outcome = |(visit, agent)| match decide(target.clone(), &visit, || at(0), || agent) {
+            Decision::Answer(Answer::Redirect(redirect)) => redirect.status.as_str().into(),
+            Decision::Answer(answer) => format!("{answer:?}"),
+            Decision::SpendVisit => "Spend".into(),
+        };
+        visitors.map(outcome).join(" ")
     }
 
     #[test]
-    fn a_granted_visit_is_never_cached() {
-        let target = link(|rules| (rules.max_visits, rules.redirect_status) = (Some(3), Some(301)));
-        let granted = redirect(target, None, || at(0)).map(Decision::Redirect);
-        assert_eq!(granted, Some(to(301, URL, None)));
+    fn only_a_press_of_the_button_or_a_tool_spends_a_visit() {
+        assert_eq!(
+            outcomes(Some(3), None),
+            "Confirm PrefetchRefused Confirm Spend Confirm Confirm Spend"
+        );
+        assert_eq!(
+            outcomes(Some(3), Some(false)),
+            "Spend PrefetchRefused Spend Spend Withheld Withheld MethodNotAllowed"
+        );
+        assert_eq!(outcomes(None, Some(true)), "Confirm PrefetchRefused Confirm 302 302 302 303");
+        assert_eq!(outcomes(None, None), "302 302 302 302 302 302 MethodNotAllowed");
+    }
+
+    #[test]
+    fn a_redirect_that_is_counted_or_confirmed_is_never_cached() {
+        for (max_visits, confirm) in [(Some(3), Some(false)), (None, Some(true))] {
+            let target = link(|rules| {
+                *rules = Rules { max_visits, confirm, redirect_status: Some(301), ..*rules }
+            });
+            assert_eq!(Decision::Answer(redirect(target, &VISIT, || at(0))), to(301, URL, None));
+        }
     }
 }

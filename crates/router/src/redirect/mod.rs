@@ -23,21 +23,22 @@ use decision::Decision;
 use hyper::header::HeaderValue;
 use ipnet::IpNet;
 use linkraft_cluster::{Cluster, unexpected};
-use linkraft_core::code::{self, Code};
+use linkraft_core::code;
 use linkraft_core::domain::Domain;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::LinkKey;
+use linkraft_core::spelling::{Candidate, Candidates};
 use linkraft_core::time::Time;
-use linkraft_schema::link::Liveness;
+use linkraft_schema::clicks::Agent;
 use linkraft_schema::outcome::Outcome;
 use miss_limiter::MissLimiter;
 use resolve::Resolver;
 use tokio::time::Instant;
-pub use visit::{Answer, Redirect, Visit};
+pub use visit::{Answer, Method, Redirect, Visit};
 
 use crate::directory::{DirectoryCopy, DomainIndex};
 use crate::metrics::Metrics;
-use crate::shards::{Freshness, Shards, Target};
+use crate::shards::{Freshness, Shards, Target, first_link};
 
 pub struct Redirector {
     directory: Arc<DirectoryCopy>,
@@ -72,7 +73,9 @@ impl Redirector {
         if cache.freshness(shard, 0, now) != Freshness::Fresh {
             return None;
         }
-        let Decision::Redirect(redirect) = self.decide(cache.get(shard, &key)?, visit) else {
+        let Decision::Answer(Answer::Redirect(redirect)) =
+            self.decide(cache.get(shard, &key)?, visit)
+        else {
             return None;
         };
         if self.miss_limiter.budget(domain, visit).is_some_and(|budget| !budget.is_available()) {
@@ -117,59 +120,62 @@ impl Redirector {
         domain: &Domain,
         visit: &Visit<'_>,
     ) -> Result<Answer, Problem> {
-        let Some(exact) = code::normalize(visit.path) else { return Ok(Answer::NotFound) };
-        let fallbacks = code::fallbacks(&exact, domain.ignore_case);
-        // A spelling that is not a valid code cannot exist, so no shard has to be asked about it.
-        let could_exist = |spelling: &Code| code::custom(spelling, false).is_ok();
-        for code in [exact].into_iter().chain(fallbacks).filter(could_exist) {
-            let key = LinkKey { domain: domain.id, code };
-            if let Some(target) = self.resolver.resolve(index, domain, &key).await? {
-                return self.carry_out(self.decide(target, visit), index, key, visit).await;
+        let Some(typed) = code::normalize(visit.path) else { return Ok(Answer::NotFound) };
+        let read = |candidate: Candidate| async move {
+            if candidate.only_if_custom {
+                // The cache does not keep where a link's code came from.
+                let held = Box::pin(self.shards.read_candidate(index, domain, candidate)).await?;
+                return Ok(held.map(|(record, _)| Target::from(&record)));
             }
+            let key = LinkKey { domain: domain.id, code: candidate.code };
+            self.resolver.resolve(index, domain, &key).await
+        };
+        let found = first_link(Candidates::for_visitor(typed, domain.ignore_case), read).await?;
+        let Some((code, target)) = found else { return Ok(Answer::NotFound) };
+        let key = LinkKey { domain: domain.id, code };
+        let answer = match self.decide(target, visit) {
+            Decision::Answer(answer) => answer,
+            Decision::SpendVisit => self.spend_visit(index, &key, visit).await?,
+        };
+        let is_counted = match answer {
+            Answer::Redirect(_) => true,
+            // A person's click is counted when they press the button.
+            Answer::Confirm | Answer::Withheld => self.clicks.agent_of(visit) == Agent::Bot,
+            _ => false,
+        };
+        if is_counted {
+            self.clicks.count(key, visit);
         }
-        Ok(Answer::NotFound)
+        Ok(answer)
     }
 
     fn decide(&self, target: Target, visit: &Visit<'_>) -> Decision {
         decision::decide(target, visit, Time::now, || self.clicks.agent_of(visit))
     }
 
-    async fn carry_out(
+    async fn spend_visit(
         &self,
-        decision: Decision,
         index: &DomainIndex,
-        key: LinkKey,
+        key: &LinkKey,
         visit: &Visit<'_>,
     ) -> Result<Answer, Problem> {
-        let answer = match decision {
-            Decision::Gone => return Ok(Answer::Gone),
-            Decision::NotStarted => return Ok(Answer::NotFound),
-            Decision::Redirect(redirect) => Answer::Redirect(redirect),
-            Decision::Withhold => Answer::Withheld,
-            Decision::SpendVisit => {
-                let shard = index.shard_of(key.point());
-                match self.shards.writes.visit(shard, key.clone()).await? {
-                    // The shard has granted the visit, so its link is not judged a second time.
-                    (Outcome::Visited(link), grant) => {
-                        let target = Target::from(&link.record);
-                        let redirect = decision::redirect(target, visit.query, Time::now)
-                            .filter(|redirect| HeaderValue::from_str(&redirect.location).is_ok())
-                            .ok_or_else(unexpected)?;
-                        if let Some(grant) = grant {
-                            grant.deliver();
-                        }
-                        Answer::Redirect(redirect)
-                    }
-                    (Outcome::Link(link), _) => {
-                        let is_gone =
-                            Target::from(&link.record).liveness(Time::now) == Liveness::Gone;
-                        return Ok(if is_gone { Answer::Gone } else { Answer::NotFound });
-                    }
-                    _ => return Err(unexpected()),
+        match self.shards.writes.visit(index.shard_of(key.point()), key.clone()).await? {
+            // The shard has granted the visit, so its link is not judged a second time.
+            (Outcome::Visited(link), grant) => {
+                let answer = decision::redirect(Target::from(&link.record), visit, Time::now);
+                let Answer::Redirect(redirect) = &answer else { return Err(unexpected()) };
+                HeaderValue::from_str(&redirect.location).map_err(|_| unexpected())?;
+                if let Some(grant) = grant {
+                    grant.deliver();
                 }
+                Ok(answer)
             }
-        };
-        self.clicks.count(key, visit);
-        Ok(answer)
+            // A link that is live by now had not started when its shard was asked.
+            (Outcome::Link(link), _) => {
+                let liveness = Target::from(&link.record).liveness(Time::now);
+                Ok(decision::unless_live(liveness).unwrap_or(Answer::NotFound))
+            }
+            _ => Err(unexpected()),
+        }
     }
 }

@@ -12,6 +12,7 @@ use linkraft_core::domain::Domain;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
+use linkraft_rpc::calls::Held;
 use linkraft_schema::directory::Group;
 use linkraft_schema::link::{Liveness, Record};
 use tokio::time::Instant;
@@ -30,13 +31,13 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    /// `None` means that the shard's leader has confirmed that there is no such link.
+    /// Any answer but a link is one that the shard's leader has confirmed.
     pub async fn resolve(
         &self,
         index: &DomainIndex,
         domain: &Domain,
         key: &LinkKey,
-    ) -> Result<Option<Target>, Problem> {
+    ) -> Result<Held<Target>, Problem> {
         let shard = index.shard_of(key.point());
         let freshness =
             || self.shards.cache.freshness(shard, domain.serve_stale_secs, Instant::now());
@@ -53,7 +54,7 @@ impl Resolver {
             && let Some(target) =
                 self.read_copy(shard, key, !has_leader || has_local_replica()).await
         {
-            return Ok(Some(target));
+            return Ok(Held::Link(target));
         }
 
         let mut asked =
@@ -63,17 +64,20 @@ impl Resolver {
             && freshness() != Freshness::Expired
             && let Some(target) = self.read_copy(shard, key, true).await
         {
-            return Ok(Some(target));
+            return Ok(Held::Link(target));
         }
         let read = match early {
             Some(read) => read?,
             None => asked.await?,
         };
-        let Some((record, _)) = read.link else { return Ok(None) };
-        self.remember(shard, key, &record, read.changes).await?;
-        let target = Target::from(&record);
-        self.shards.cache.fill(shard, key, &target, read.changes);
-        Ok(Some(target))
+        if let Held::Link((record, _)) = &read.held {
+            self.remember(shard, key, record, read.changes).await?;
+        }
+        Ok(read.held.map(|(record, _)| {
+            let target = Target::from(&record);
+            self.shards.cache.fill(shard, key, &target, read.changes);
+            target
+        }))
     }
 
     /// Keeps a later run of this process from serving an older version of a link than `record`.
@@ -108,7 +112,7 @@ impl Resolver {
                     .read(shard, Source::Replica, key.clone(), false)
                     .await
                     .ok()?;
-                let (record, _) = read.link?;
+                let (record, _) = read.held.link()?;
                 self.remember(shard, key, &record, read.changes).await.ok()?;
                 Some(Target::from(&record))
                     .filter(|target| self.shards.cache.fill(shard, key, target, read.changes))

@@ -3,8 +3,9 @@
 use linkraft_schema::clicks::Agent;
 use woothee::parser::Parser;
 
-/// Link previewers and scanners that woothee does not know as crawlers, in lower case.
-const BOT_PATTERNS: [&str; 24] = [
+/// What marks a bot that the Crawlerdex list lacks, or takes for a plain tool, in lower case. Word
+/// and Outlook fetch a link themselves before they hand it to the browser.
+const BOT_PATTERNS: [&str; 16] = [
     "bot/",
     "bot;",
     "bot)",
@@ -13,34 +14,36 @@ const BOT_PATTERNS: [&str; 24] = [
     "spider",
     "preview",
     "+http",
-    "whatsapp/",
-    "telegrambot",
-    "slackbot",
-    "slack-img",
-    "facebookexternalhit",
-    "facebookcatalog",
-    "meta-external",
-    "mastodon/",
     "akkoma",
-    "pleroma",
     "bluesky",
-    "embedly",
-    "iframely",
-    "vkshare",
-    "synapse",
     "google-pagerenderer",
+    "mattermost",
+    "ms-office",
+    "microsoft office",
+    "microsoft outlook",
+    "macoutlook/",
 ];
 /// Only this much of a header is looked at, which bounds the time that it can take.
 const USER_AGENT_BYTES: usize = 512;
 
+/// Builds the matcher for the list of bots, which takes longer than a visitor should wait.
+pub fn load_bot_list() {
+    iscrawl::crawler_info("");
+}
+
 /// Command-line tools and HTTP libraries are not bots: someone is following the link with them.
+fn is_listed_bot(user_agent: &str) -> bool {
+    iscrawl::crawler_info(user_agent)
+        .is_some_and(|listed| listed.tags.iter().any(|tag| tag != "http-library"))
+}
+
 pub fn agent_of(user_agent: &[u8]) -> Agent {
     let text = String::from_utf8_lossy(&user_agent[..user_agent.len().min(USER_AGENT_BYTES)]);
     let lower = text.to_ascii_lowercase();
     let category = Parser::new().parse(&text).map_or("", |parsed| parsed.category);
     // Cubot is a maker of phones, whose name would match the patterns for bots.
     let matches = |pattern: &&str| lower.contains(*pattern) && !lower.contains("cubot");
-    if category == "crawler" || BOT_PATTERNS.iter().any(matches) {
+    if category == "crawler" || is_listed_bot(&text) || BOT_PATTERNS.iter().any(matches) {
         return Agent::Bot;
     }
     let is_tablet = lower.contains("ipad")
@@ -93,7 +96,18 @@ mod tests {
             ),
             (format!("Mozilla/5.0 (iPad; CPU OS 17_5 like Mac OS X) {safari}"), Agent::Tablet),
             ("curl/8.5.0".into(), Agent::Other),
+            ("python-requests/2.31.0".into(), Agent::Other),
+            ("Go-http-client/1.1".into(), Agent::Other),
             (String::new(), Agent::Other),
+            ("Mozilla/4.0 (compatible; ms-office; MSOffice 16)".into(), Agent::Bot),
+            ("Microsoft Office Existence Discovery".into(), Agent::Bot),
+            ("Barracuda Sentinel (EE)".into(), Agent::Bot),
+            (format!("Mozilla/5.0 (X11) {}", chrome.replace("Chr", "HeadlessChr")), Agent::Bot),
+            ("Viber".into(), Agent::Bot),
+            ("Slack-ImgProxy".into(), Agent::Bot),
+            ("meta-externalagent/1.1".into(), Agent::Bot),
+            ("facebookcatalog/1.0".into(), Agent::Bot),
+            ("http.rb/5.1.1 (Mastodon/4.2.0; +https://social.example/)".into(), Agent::Bot),
             ("Mozilla/5.0 (compatible; Googlebot/2.1)".into(), Agent::Bot),
             ("Mozilla/5.0 (compatible; Discordbot/2.0)".into(), Agent::Bot),
             ("Slackbot-LinkExpanding 1.0".into(), Agent::Bot),

@@ -29,6 +29,8 @@ pub fn link_of(domain: &Domain, code: &str, record: Record, clicks: u64) -> Link
         expires_at: record.rules.expires_at,
         max_visits: record.rules.max_visits,
         visits: (record.rules.max_visits.is_some() || record.visits > 0).then_some(record.visits),
+        confirm: (record.rules.confirms() || record.rules.max_visits.is_some())
+            .then(|| record.rules.confirms()),
         redirect_status: record.rules.redirect_status,
         forward_query: record.rules.forward_query,
         disabled: record.disabled.is_some(),
@@ -67,6 +69,7 @@ pub fn edit_of(patch: &LinkPatch) -> Result<Edit, Problem> {
         starts_at: patch.starts_at,
         expires_at: patch.expires_at,
         max_visits: patch.max_visits,
+        confirm: patch.confirm,
         redirect_status: patch.redirect_status,
         forward_query: patch.forward_query.map(Option::unwrap_or_default),
         disabled: patch.disabled.map(Option::unwrap_or_default),

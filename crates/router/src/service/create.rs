@@ -18,6 +18,7 @@ use linkraft_schema::rejection::Rejection;
 
 use super::convert::link_of;
 use super::draft::{Draft, Plan};
+use super::vetting::{spelled_as, vet};
 use crate::codes::{Issuer, space_is_full};
 use crate::directory::DomainIndex;
 use crate::shards::{Shards, Source};
@@ -30,8 +31,17 @@ const FIRST_SKIPPING_ROUND: u32 = 6;
 /// The link that a request to create one was given.
 pub struct Created {
     pub link: Link,
-    /// This is false if the link existed already, as it does for a retry or with dedupe.
-    pub is_new: bool,
+    pub made: Made,
+}
+
+/// When a request's link was made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Made {
+    Now,
+    /// By an earlier attempt with the same idempotency key.
+    ByEarlierAttempt,
+    /// By some other request, whose link this one shares or repeats.
+    Before,
 }
 
 type CreateResult = Result<Created, Problem>;
@@ -58,11 +68,16 @@ pub struct Creator<'a> {
 
 impl Creator<'_> {
     /// Gives an answer for each request, in order.
-    pub async fn create(&self, requests: Vec<Result<Draft, Problem>>) -> Vec<CreateResult> {
+    pub async fn create(&self, mut requests: Vec<Result<Draft, Problem>>) -> Vec<CreateResult> {
+        vet(self.index, self.shards, &mut requests).await;
         let mut answers: Vec<Option<CreateResult>> = Vec::with_capacity(requests.len());
         let mut drafts = Vec::with_capacity(requests.len());
         for (position, request) in requests.into_iter().enumerate() {
             match request {
+                // With a drawn code and no claim, there is no first answer that a shard could find.
+                Ok(Draft { plan: Plan { objection: Some(problem), shard: None, .. }, .. }) => {
+                    answers.push(Some(Err(*problem)));
+                }
                 Ok(draft) => {
                     drafts.push(Draft { plan: Plan { position, ..draft.plan }, ..draft });
                     answers.push(None);
@@ -160,6 +175,7 @@ impl Creator<'_> {
     /// Turns a shard's outcome into an answer, or into a draft to send again.
     async fn next_step(&self, mut draft: Draft, outcome: Outcome, now: Time, round: u32) -> Next {
         let domain = self.index.domain(draft.create.key.domain);
+        let is_replayed = matches!(outcome, Outcome::Replayed(_) | Outcome::MadeElsewhere(_));
         let existing = match outcome {
             Outcome::Created | Outcome::CreatedSpare => {
                 let Create { key, naming, mut record, dated, clicks, .. } = draft.create;
@@ -173,8 +189,9 @@ impl Creator<'_> {
                     record.created_at = now;
                 }
                 let link = link_of(domain, &code, record, clicks);
-                return Next::Answer(Ok(Created { link, is_new: true }));
+                return Next::Answer(Ok(Created { link, made: Made::Now }));
             }
+            Outcome::Taken if let Some(problem) = draft.plan.objection.take() => Err(*problem),
             Outcome::Taken => {
                 if let Some(doublings) = round.checked_sub(FIRST_SKIPPING_ROUND) {
                     self.issuer.skip(domain, 1 << doublings);
@@ -182,20 +199,19 @@ impl Creator<'_> {
                 draft.plan.needs_code = true;
                 return Next::Again(draft);
             }
-            Outcome::Link(link) => Ok(*link),
+            Outcome::Link(link) | Outcome::Replayed(link) => Ok(*link),
+            Outcome::SpelledAs(existing) => Err(spelled_as(&draft.create.key.code, &existing)),
             Outcome::MadeElsewhere(code) => Box::pin(self.made_elsewhere(domain, code)).await,
             Outcome::ClaimedElsewhere(code) => {
                 let key = LinkKey { domain: domain.id, code: code.clone() };
-                let (shard, url) =
-                    (self.index.shard_of(key.point()), draft.create.record.url.clone());
-                match Box::pin(self.shards.writes.write_one(shard, Op::Share { key, url })).await {
+                let shard = self.index.shard_of(key.point());
+                let share = Op::Share(Create { key, ..draft.create.clone() });
+                match Box::pin(self.shards.writes.write_one(shard, share)).await {
                     Ok(Outcome::Link(link)) => Ok(*link),
                     Ok(_) => {
-                        draft
-                            .create
-                            .dedupe
-                            .iter_mut()
-                            .for_each(|dedupe| dedupe.replacing = Some(code.clone()));
+                        if let Some(dedupe) = &mut draft.create.dedupe {
+                            dedupe.ruled_out.push(code);
+                        }
                         return Next::Again(draft);
                     }
                     Err(problem) => Err(problem),
@@ -213,7 +229,7 @@ impl Creator<'_> {
             Outcome::Refused(rejection) => Err(rejection.about(&draft.create.key.code)),
             _ => Err(unexpected()),
         };
-        if draft.create.naming == Naming::Drawn {
+        if draft.create.naming == Naming::Drawn && !draft.create.only_if_done {
             self.issuer.give_back(self.index, draft.create.key);
         }
         Next::Answer(existing.and_then(|Stored { code, record, clicks }| {
@@ -221,7 +237,8 @@ impl Creator<'_> {
             if record.is_purged() && !draft.create.record.is_purged() {
                 record.check_not_deleted()?;
             }
-            Ok(Created { link: link_of(domain, &code, record, clicks), is_new: false })
+            let made = if is_replayed { Made::ByEarlierAttempt } else { Made::Before };
+            Ok(Created { link: link_of(domain, &code, record, clicks), made })
         }))
     }
 
@@ -234,7 +251,7 @@ impl Creator<'_> {
             .reads
             .read(self.index.shard_of(key.point()), Source::Leader, key, true)
             .await?;
-        let (record, clicks) = read.link.ok_or_else(|| {
+        let (record, clicks) = read.held.link().ok_or_else(|| {
             Cause::KeyReused.because("this idempotency key was used in another domain")
         })?;
         Ok(Stored { code, record, clicks })

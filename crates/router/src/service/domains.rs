@@ -6,7 +6,8 @@ use linkraft_core::domain::{DEFAULT_ID, Domain, parse_host, without_port};
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::time::Time;
-use linkraft_schema::command::{Chooser, MetaOp, Retry};
+use linkraft_schema::command::{Chooser, MetaOp, Op, Retry};
+use linkraft_schema::directory::Group;
 use linkraft_schema::fingerprint::Form;
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
@@ -187,7 +188,7 @@ impl Service {
         let outcome = match (op, retry) {
             (Ok(op), _) => self.cluster.write_meta(op, retry).await?,
             (Err(problem), Some(retry)) if problem.status < 500 => {
-                match self.cluster.write_meta(MetaOp::Recall(retry), None).await? {
+                match self.cluster.write_one(Group::META, Op::Recall(retry)).await? {
                     Outcome::Unclaimed => return Err(problem),
                     first => first,
                 }

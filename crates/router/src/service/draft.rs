@@ -11,13 +11,15 @@ use linkraft_core::domain::DomainId;
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::Problem;
 use linkraft_core::shard::{self, LinkKey, Point, ShardId};
+use linkraft_core::time::Time;
 use linkraft_core::{labels, limits};
 use linkraft_schema::command::{Create, Dedupe, Naming, UrlHash};
 use linkraft_schema::fingerprint::Form;
-use linkraft_schema::link::{Deletion, Record, Rules};
+use linkraft_schema::link::{Deletion, Origin, Record, Rules};
 
-use super::{IdempotencyKey, Principal};
-use crate::codes::hash_code;
+use super::{Action, IdempotencyKey, Principal};
+use crate::codes::{hash_code, is_obscene};
+use crate::directory::DomainIndex;
 
 /// A checked request.
 pub struct Draft {
@@ -33,6 +35,10 @@ pub struct Plan {
     /// The deciding shard, unless the drawn code picks it.
     pub shard: Option<ShardId>,
     pub needs_code: bool,
+    /// Whether the destination is under a host of this cluster, and so may lead on.
+    pub leads_home: bool,
+    /// Why the request is refused, unless it has been carried out before.
+    pub objection: Option<Box<Problem>>,
 }
 
 fn check_count(field: &'static str, count: Option<u64>) -> Result<u64, Problem> {
@@ -59,6 +65,7 @@ fn record_of(request: &NewLink, principal: &Principal) -> Result<Record, Problem
         updated_at: request.updated_at.filter(|&updated| Some(updated) != request.created_at),
         version: check_count("version", request.version)?.max(1),
         deleted: request.deleted_at.map(|at| Deletion { at, by: principal.actor(), purged }),
+        origin: if request.code.is_some() { Origin::Custom } else { Origin::Generated },
         ..Record::default()
     };
     if purged {
@@ -70,6 +77,7 @@ fn record_of(request: &NewLink, principal: &Principal) -> Result<Record, Problem
         max_visits: request.max_visits,
         redirect_status: request.redirect_status,
         forward_query: request.forward_query.unwrap_or_default(),
+        confirm: request.confirm,
     };
     Ok(Record {
         title: labels::check_title(request.title.as_deref())?,
@@ -84,7 +92,36 @@ fn record_of(request: &NewLink, principal: &Principal) -> Result<Record, Problem
     })
 }
 
+/// The digest of a URL's claim for a link with these labels, if there are any. It is stored, so
+/// what it is made of never changes.
+fn labelled_digest(index: &DomainIndex, url: UrlHash, record: &Record) -> Option<u128> {
+    (record.title.is_some() || !record.tags.is_empty()).then(|| {
+        // No tag is empty or has a line break, so no other labels give this text.
+        let tags: String =
+            labels::tag_set(&record.tags).into_iter().map(|tag| tag + "\n").collect();
+        let text = format!("{tags}\n{}", record.title.as_deref().unwrap_or_default());
+        index.keyed_hash(b'l', &url.digest.to_be_bytes(), &text)[0]
+    })
+}
+
+pub fn check_expiry(expires_at: Option<Time>) -> Result<(), Problem> {
+    match expires_at.filter(|&time| time <= Time::now()) {
+        None => Ok(()),
+        Some(time) => Err(Problem::invalid(
+            "expires_at",
+            format!("the expiry, {time}, is in the past; give a later time, or disable the link"),
+        )),
+    }
+}
+
 impl Draft {
+    /// Refuses the request, unless its shard finds that it has been carried out before. A check
+    /// whose verdict can change uses this, so that a retry still gets its first answer.
+    pub fn object(&mut self, problem: Problem) {
+        self.plan.objection.get_or_insert(problem.into());
+        (self.create.only_if_done, self.plan.needs_code) = (true, false);
+    }
+
     pub fn new(
         principal: &Principal,
         domain: DomainId,
@@ -98,18 +135,17 @@ impl Draft {
         } else {
             Destination::parse(&request.url, domain)?
         };
+        let leads_home = index.by_host(destination.host()).is_some();
         record.url = std::mem::take(&mut destination.url);
-        let is_imported =
-            request.imported.unwrap_or(request.created_at.is_some() || request.clicks.is_some());
-        let custom = request
-            .code
-            .as_deref()
-            .map(|code| code::custom(code, domain.ignore_case && !is_imported))
-            .transpose()?;
+        let imported = request.is_imported();
+        let stored_form = |code: &str| {
+            if imported { code::imported(code) } else { code::custom(code, domain.ignore_case) }
+        };
+        let custom = request.code.as_deref().map(stored_form).transpose()?;
         let is_hashed = domain.strategy == Strategy::Hash;
         let dedupes = custom.is_none() && request.dedupe.unwrap_or(is_hashed && record.is_plain());
         if dedupes && !record.is_plain() {
-            let detail = "only plain links can be deduped: those with no start, expiry, visit limit or redirect settings, and not disabled";
+            let detail = "only plain links can be deduped: those with no start, expiry, visit limit, confirmation or redirect settings, and not disabled";
             return Err(Problem::invalid("dedupe", detail));
         }
 
@@ -123,12 +159,15 @@ impl Draft {
         } else if dedupes {
             let [digest, number] = index.keyed_hash(b'u', &domain.id.to_be_bytes(), &record.url);
             let mut url = UrlHash { point: number as Point, digest };
+            let labelled =
+                request.dedupe.is_none().then(|| labelled_digest(index, url, &record)).flatten();
             if is_hashed {
                 (code, naming) =
                     (hash_code(domain, number, &destination)?, Naming::Hashed { spare: None });
                 url.point = shard::point(domain.id, &code);
             }
-            (point, dedupe) = (Some(url.point), Some(Dedupe { url, replacing: None }));
+            (point, dedupe) =
+                (Some(url.point), Some(Dedupe { url, labelled, ruled_out: Vec::new() }));
         }
         let clicks = check_count("clicks", request.clicks)?;
         let form = || Form::create(domain.id, &code, dedupes, &record, clicks);
@@ -136,10 +175,28 @@ impl Draft {
         record.created_by = principal.key.id;
 
         let shard = retry.map(|retry| retry.point).or(point).map(|point| index.shard_of(point));
-        let plan = Plan { position: 0, destination, shard, needs_code: naming == Naming::Drawn };
-        let (key, dated) = (LinkKey { domain: domain.id, code }, request.created_at.is_some());
-        let generation = domain.generation;
-        let create = Create { key, naming, record, dated, clicks, dedupe, retry, generation };
-        Ok(Self { create, plan })
+        let needs_code = naming == Naming::Drawn;
+        let plan =
+            Plan { position: 0, destination, shard, needs_code, leads_home, objection: None };
+        let objection = if record.is_purged() {
+            principal.authorize(Action::PurgeLinks).map_err(|problem| problem.at("purged"))
+        } else {
+            check_expiry(record.rules.expires_at.filter(|_| !imported))
+        };
+        let create = Create {
+            dated: request.created_at.is_some(),
+            clicks,
+            dedupe,
+            retry,
+            generation: domain.generation,
+            imported,
+            avoids_code: matches!(naming, Naming::Hashed { .. }) && is_obscene(&code),
+            ..Create::new(LinkKey { domain: domain.id, code }, naming, record)
+        };
+        let mut draft = Self { create, plan };
+        if let Err(problem) = objection {
+            draft.object(problem);
+        }
+        Ok(draft)
     }
 }

@@ -2,23 +2,27 @@
 
 use linkraft_cluster::unexpected;
 use linkraft_core::api::{Link, LinkPatch, ListQuery, NewLink, Page, Stats};
+use linkraft_core::code::Code;
 use linkraft_core::destination::Destination;
+use linkraft_core::domain::{Domain, DomainId};
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::LinkKey;
-use linkraft_core::{code, limits};
+use linkraft_core::spelling::Candidates;
+use linkraft_core::{code, labels, limits};
 use linkraft_rpc::calls::{Filter, ReadTally};
-use linkraft_schema::command::{Change, Op};
+use linkraft_schema::command::{Change, Op, Retry};
 use linkraft_schema::directory::Group;
 use linkraft_schema::fingerprint::Form;
 use linkraft_schema::link::{Edit, Record};
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
 
+use super::chains::{Links, Pending};
 use super::convert::{edit_of, link_of, stats_of};
 use super::create::{Created, Creator};
-use super::draft::Draft;
+use super::draft::{Draft, check_expiry};
 use super::{Action, IdempotencyKey, Principal, Service};
-use crate::shards::{Source, decode_cursor, encode_cursor, list_page};
+use crate::shards::{decode_cursor, encode_cursor, first_link, list_page};
 
 /// A large batch lets other requests run each time that it has checked this many items.
 const ITEMS_PER_YIELD: usize = 256;
@@ -109,7 +113,7 @@ impl Service {
             domain: principal.scope(&self.directory, query.domain.as_deref()).await?,
             tag: given(query.tag),
             creator: query.key,
-            text: given(query.q).map(|text| text.to_lowercase()),
+            text: given(query.q).map(|text| labels::folded(&text)),
             with_deleted: query.deleted.unwrap_or_default(),
         };
         let after = given(query.cursor).as_deref().map(decode_cursor).transpose()?;
@@ -144,11 +148,12 @@ impl Service {
         name: LinkName<'_>,
     ) -> Result<Found, Problem> {
         principal.authorize(Action::ReadLinks)?;
-        let key = self.link_key(principal, name).await?;
-        let found = self.read_link(principal, &key).await?;
-        let (record, clicks) = found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
+        let (key, candidates) = self.candidates(principal, name).await?;
+        let found = self.read_link(principal, key.domain, candidates).await?;
+        let (code, (record, clicks)) =
+            found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
         let standing = record.check_not_deleted();
-        let link = link_of(principal.index.domain(key.domain), &key.code, record, clicks).into();
+        let link = link_of(principal.index.domain(key.domain), &code, record, clicks).into();
         Ok(match standing {
             Ok(()) => Found::Link(link),
             Err(deleted) => Found::Tombstone { link, problem: deleted.into() },
@@ -184,13 +189,28 @@ impl Service {
         let destination =
             patch.url.as_deref().map(|url| Destination::parse(url, domain)).transpose()?;
         destination.iter().try_for_each(|destination| destination.check_not_loop(&key.code))?;
+        let leads_home =
+            destination.as_ref().and_then(|it| principal.index.by_host(it.host())).is_some();
         let edit = Edit {
             url: destination.map(|destination| destination.url),
             if_version: conditions.if_version,
             force: conditions.force,
             ..edit_of(patch)?
         };
-        self.change_link(principal, name, key, Change::Edit(edit), idempotency_key).await
+        let objection = self.objection_to(principal, &key, &edit, leads_home).await?;
+        let change = Change::Edit(edit);
+        let Some(objection) = objection else {
+            return self.change_link(principal, name, key, change, idempotency_key).await;
+        };
+        // The edit may have been carried out before there was anything against it.
+        let Some(retry) = retry_of(principal, name, &key, &change, idempotency_key) else {
+            return Err(objection);
+        };
+        let shard = principal.index.shard_of(key.point());
+        match self.shards.writes.write_one(shard, Op::Recall(retry)).await? {
+            Outcome::Unclaimed => Err(objection),
+            outcome => changed_link(domain, outcome),
+        }
     }
 
     /// Leaves a tombstone. With `purge`, the tombstone keeps nothing but the code.
@@ -262,33 +282,77 @@ impl Service {
         Ok(draft)
     }
 
-    /// Where the domain ignores case, a link with the exact code wins over the lower-case one.
+    /// The key as the caller spelled it, and the codes that it can mean.
+    async fn candidates(
+        &self,
+        principal: &mut Principal,
+        name: LinkName<'_>,
+    ) -> Result<(LinkKey, Candidates), Problem> {
+        let domain = principal.domain(&self.directory, name.domain).await?;
+        let code =
+            code::normalize(name.code).ok_or_else(|| Rejection::NoSuchLink.about(name.code))?;
+        let candidates =
+            Candidates::for_call(code.clone(), principal.index.domain(domain).ignore_case);
+        Ok((LinkKey { domain, code }, candidates))
+    }
+
+    /// The key of the link that a caller means. A link with the exact code wins.
     async fn link_key(
         &self,
         principal: &mut Principal,
         name: LinkName<'_>,
     ) -> Result<LinkKey, Problem> {
-        let domain = principal.domain(&self.directory, name.domain).await?;
-        let code =
-            code::custom(name.code, false).map_err(|_| Rejection::NoSuchLink.about(name.code))?;
-        let (lower, exact) = (code::lower(&code), LinkKey { domain, code });
-        if principal.index.domain(domain).ignore_case
-            && lower != exact.code
-            && self.read_link(principal, &exact).await?.is_none()
-        {
-            return Ok(LinkKey { domain, code: lower });
+        let (key, candidates) = self.candidates(principal, name).await?;
+        let ignore_case = principal.index.domain(key.domain).ignore_case;
+        if !ignore_case && key.code.is_ascii() && code::can_exist(&key.code) {
+            // Such a code has no other spelling that can be seen, so a read would be wasted.
+            return Ok(key);
         }
-        Ok(exact)
+        let found = self.read_link(principal, key.domain, candidates).await?;
+        let (code, _) = found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
+        Ok(LinkKey { code, ..key })
     }
 
-    /// The link and its clicks, from its shard's leader.
+    /// The link's own code, the link and its clicks, from its shard's leader.
     async fn read_link(
+        &self,
+        Principal { index, .. }: &Principal,
+        domain: DomainId,
+        candidates: Candidates,
+    ) -> Result<Option<(Code, (Record, u64))>, Problem> {
+        let domain = index.domain(domain);
+        first_link(candidates, |candidate| self.shards.read_candidate(index, domain, candidate))
+            .await
+    }
+
+    /// Why an edit is refused, if that depends on the time or on other links. A value that the link
+    /// has already is no reason, so that a caller can send back what it has read.
+    async fn objection_to(
         &self,
         principal: &Principal,
         key: &LinkKey,
-    ) -> Result<Option<(Record, u64)>, Problem> {
-        let shard = principal.index.shard_of(key.point());
-        Ok(self.shards.reads.read(shard, Source::Leader, key.clone(), true).await?.link)
+        edit: &Edit,
+        leads_home: bool,
+    ) -> Result<Option<Problem>, Problem> {
+        let (index, pending) = (&*principal.index, &Pending::default());
+        let expired = check_expiry(edit.expires_at.flatten()).err();
+        let looping = match edit.url.as_deref().filter(|_| leads_home) {
+            Some(url) => {
+                let links = Links { index, shards: &self.shards, pending, position: 0 };
+                Box::pin(links.follow(url)).await?.check([key]).err()
+            }
+            None => None,
+        };
+        if expired.is_none() && looping.is_none() {
+            return Ok(None);
+        }
+        let exact = Candidates::for_call(key.code.clone(), false);
+        // Where there is no such link, the edit itself will say so.
+        let Some((_, (link, _))) = self.read_link(principal, key.domain, exact).await? else {
+            return Ok(None);
+        };
+        let expired = expired.filter(|_| edit.expires_at != Some(link.rules.expires_at));
+        Ok(looping.filter(|_| edit.url.as_ref() != Some(&link.url)).or(expired))
     }
 
     /// Gives the link after the change, or `None` after a delete.
@@ -301,13 +365,30 @@ impl Service {
         idempotency_key: Option<&IdempotencyKey<'_>>,
     ) -> Result<Option<Link>, Problem> {
         let (domain, point) = (principal.index.domain(key.domain), key.point());
-        let form = || Form::change(principal.key.domain, name.code, &key, &change);
-        let retry = principal.retry(idempotency_key, Some(point), form);
+        let retry = retry_of(principal, name, &key, &change, idempotency_key);
         let op = Op::Change { key, change, by: principal.actor(), retry };
-        match self.shards.writes.write_one(principal.index.shard_of(point), op).await? {
-            Outcome::Done => Ok(None),
-            Outcome::Link(link) => Ok(Some(link_of(domain, &link.code, link.record, link.clicks))),
-            _ => Err(unexpected()),
-        }
+        changed_link(
+            domain,
+            self.shards.writes.write_one(principal.index.shard_of(point), op).await?,
+        )
+    }
+}
+
+fn retry_of(
+    principal: &Principal,
+    name: LinkName<'_>,
+    key: &LinkKey,
+    change: &Change,
+    idempotency_key: Option<&IdempotencyKey<'_>>,
+) -> Option<Retry> {
+    let form = || Form::change(principal.key.domain, name.code, key, change);
+    principal.retry(idempotency_key, Some(key.point()), form)
+}
+
+fn changed_link(domain: &Domain, outcome: Outcome) -> Result<Option<Link>, Problem> {
+    match outcome {
+        Outcome::Done => Ok(None),
+        Outcome::Link(link) => Ok(Some(link_of(domain, &link.code, link.record, link.clicks))),
+        _ => Err(unexpected()),
     }
 }

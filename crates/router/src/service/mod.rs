@@ -12,6 +12,7 @@
 mod access;
 mod authentication;
 mod backup;
+mod chains;
 mod cluster;
 mod convert;
 mod create;
@@ -27,12 +28,13 @@ mod qr;
 mod restore;
 mod restore_plan;
 mod verify;
+mod vetting;
 
 use std::sync::Arc;
 
 pub use access::Action;
 pub use authentication::NOT_A_ROUTER;
-pub use create::Created;
+pub use create::{Created, Made};
 pub use idempotency::IdempotencyKey;
 use linkraft_cluster::Cluster;
 pub use links::{EditConditions, Found, LinkName};

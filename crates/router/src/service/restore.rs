@@ -10,7 +10,7 @@ use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
 use linkraft_schema::backup::{Records, Saved, SavedDirectory};
 use linkraft_schema::codec;
-use linkraft_schema::command::{COMMAND_BYTES, MetaOp, Op};
+use linkraft_schema::command::{COMMAND_BYTES, MetaOp, Op, Spelling};
 use linkraft_schema::directory::{Directory, Restore, RestorePhase};
 use linkraft_schema::rejection::Rejection;
 
@@ -142,6 +142,16 @@ impl Service {
                 return Err(not_a_payload("a record is larger than any that a cluster holds"));
             }
             by_shard.entry(directory.shards.shard_of(item.point())).or_default().push(item);
+        }
+        // A backup of release 0.1.0 has no claims on spellings, so they are derived from its links.
+        let claims = by_shard.values().flatten().filter_map(|item| match item {
+            Saved::Link { key, .. } => {
+                Spelling::of(&key.code, &directory.catalog.domains[key.domain as usize])
+            }
+            _ => None,
+        });
+        for claimed in self.shards.claim_all(&directory.shards, claims.collect()).await {
+            claimed?;
         }
         let store = |(shard, items)| self.store_in(shard, items);
         try_join_all(by_shard.into_iter().map(store)).await.map(drop)

@@ -5,7 +5,6 @@
 //! since, as far as the router knows. So a fill that races with a change cannot put the old value back.
 //! Misses are never cached, which is why creates need not be streamed.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -13,44 +12,18 @@ use linkraft_core::limits;
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::time::Time;
 use linkraft_schema::contacts::Contact;
-use linkraft_schema::link::{Liveness, Record, Rules};
+use linkraft_schema::link::Rules;
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use tokio::time::Instant;
 
 use super::changes::Changes;
 use super::inherited::Inherited;
+use super::target::Target;
 use crate::clock::AtomicInstant;
 
 /// What an entry takes besides its URL: key, slot, index and allocation overhead.
 const ENTRY_BYTES: u64 = 120;
-
-/// What a redirect needs to know of a link.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    /// `None` where the link is deleted, disabled or used up.
-    pub url: Option<Arc<str>>,
-    /// `None` for the default rules.
-    pub rules: Option<Arc<Rules>>,
-}
-
-impl Target {
-    /// Whether the link redirects. The time is asked for only if the link has rules.
-    pub fn liveness(&self, now: impl FnOnce() -> Time) -> Liveness {
-        match (&self.url, &self.rules) {
-            (None, _) => Liveness::Gone,
-            (Some(_), None) => Liveness::Live,
-            (Some(_), Some(rules)) => rules.liveness_at(now()),
-        }
-    }
-}
-
-impl From<&Record> for Target {
-    fn from(record: &Record) -> Self {
-        let url = (!record.is_gone()).then(|| record.url.as_str().into());
-        Self { url, rules: (record.rules != Rules::default()).then(|| Arc::new(record.rules)) }
-    }
-}
 
 #[derive(Clone)]
 struct Entry {
@@ -209,7 +182,7 @@ mod tests {
     use super::*;
 
     fn link(code: &str) -> (LinkKey, Target) {
-        (LinkKey { domain: 0, code: code.into() }, Target { url: Some(code.into()), rules: None })
+        (LinkKey { domain: 0, code: code.into() }, Target { url: Ok(code.into()), rules: None })
     }
 
     #[test]

@@ -11,18 +11,22 @@ mod listing;
 mod reach;
 mod reads;
 mod refunds;
+mod spellings;
+mod target;
 mod totals;
 mod writes;
 
 use std::sync::Arc;
 
-pub use cache::{Cache, Freshness, Target};
+pub use cache::{Cache, Freshness};
 use fences::Fences;
 use linkraft_cluster::Cluster;
 use linkraft_core::problem::{Cause, Problem};
 pub use listing::{decode_cursor, encode_cursor, list_page};
 pub use reach::Reach;
 pub use reads::{Reads, Source};
+pub use spellings::first_link;
+pub use target::Target;
 pub use totals::Totals;
 pub use writes::{QUEUE_TIMEOUT, Writes};
 

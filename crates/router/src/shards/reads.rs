@@ -9,7 +9,7 @@ use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
-use linkraft_rpc::calls::{Found, Lookup};
+use linkraft_rpc::calls::{Found, Held, Lookup};
 use linkraft_schema::directory::{Group, node_of};
 use linkraft_schema::link::Record;
 use tokio::sync::{mpsc, oneshot};
@@ -29,8 +29,8 @@ pub enum Source {
 }
 
 pub struct Read {
-    /// The link and, if they were asked for, its clicks.
-    pub link: Option<(Record, u64)>,
+    /// A link comes with its clicks, if they were asked for.
+    pub held: Held<(Record, u64)>,
     /// How many changes the shard had had when the link was read.
     pub changes: u64,
 }
@@ -104,8 +104,8 @@ async fn run_lane(
             // A node cuts a large answer short. The jobs that it left out stay for the next
             // look-up.
             Ok(Found { changes, links }) => {
-                for (job, link) in jobs.drain(..links.len().clamp(1, jobs.len())).zip(links) {
-                    job.answer.send(Ok(Read { link, changes })).ok();
+                for (job, held) in jobs.drain(..links.len().clamp(1, jobs.len())).zip(links) {
+                    job.answer.send(Ok(Read { held, changes })).ok();
                 }
             }
         }

@@ -12,9 +12,9 @@ use super::link::{Edit, Record, Tally};
 use super::outcome::RetryClaim;
 use super::{migrate_all, migrate_boxed};
 use crate::clicks::ClickBatch;
-use crate::command::{self, CommandHeader, Dedupe, Naming, RequestId, Retry, UrlHash};
+use crate::command::{self, CommandHeader, Naming, RequestId, Retry, UrlHash};
 use crate::directory::Group;
-use crate::link::Actor;
+use crate::link::{self, Actor};
 use crate::state::Counters;
 use crate::version::ClusterVersion;
 use crate::{backup, versioned};
@@ -70,27 +70,36 @@ enum Op {
     Mark(u64),
 }
 
+#[derive(Deserialize)]
+struct Dedupe {
+    url: UrlHash,
+    replacing: Option<Code>,
+}
+
+impl From<Dedupe> for command::Dedupe {
+    fn from(Dedupe { url, replacing }: Dedupe) -> Self {
+        Self { url, labelled: None, ruled_out: replacing.into_iter().collect() }
+    }
+}
+
+fn create(key: LinkKey, record: link::Record) -> command::Create {
+    command::Create::new(key, Naming::Drawn, record)
+}
+
 impl From<Op> for command::Op {
     fn from(old: Op) -> Self {
         match old {
             Op::Create { key, naming, record, dated, clicks, dedupe, retry } => {
-                let record = record.into();
-                Self::Create(command::Create {
-                    key,
-                    naming,
-                    record,
-                    dated,
-                    clicks,
-                    dedupe,
-                    retry,
-                    generation: 0,
-                })
+                let (plain, dedupe) = (create(key, record.into()), dedupe.map(Into::into));
+                Self::Create(command::Create { naming, dated, clicks, dedupe, retry, ..plain })
             }
             Op::Change { key, change, by, retry } => {
                 Self::Change { key, change: change.into(), by, retry }
             }
             Op::Visit(key) => Self::Visit(key),
-            Op::Share { key, url } => Self::Share { key, url },
+            Op::Share { key, url } => {
+                Self::Share(create(key, link::Record { url, ..Default::default() }))
+            }
             Op::Clicks(batch) => Self::Clicks(batch),
             Op::FoldClicks => Self::FoldClicks,
             Op::Restore(saved) => Self::Restore(migrate_all(saved)),

@@ -56,6 +56,7 @@ impl From<Record> for link::Record {
             shared: old.shared,
             disabled: old.disabled,
             deleted: old.deleted,
+            origin: link::Origin::Unknown,
             ..Self::default()
         }
     }
@@ -133,6 +134,7 @@ impl From<Totals> for state::Totals {
             cluster_version: ClusterVersion::FIRST,
             clock_secs,
             changes,
+            has_unclaimed_spellings: !links.is_empty(),
             links,
             swept_to,
             last_click_batch,

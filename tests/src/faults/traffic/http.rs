@@ -7,6 +7,7 @@ use linkraft_core::api::{IDEMPOTENCY_KEY_HEADER, PREFIX};
 use serde::Serialize;
 
 use crate::faults::model::Key;
+use crate::http::TOOL;
 use crate::{ADMIN_KEY, Answer, Http};
 
 /// Longer than a router waits for a leader and its answer.
@@ -46,7 +47,8 @@ impl Ask {
     }
 
     pub fn redirect(key: &Key) -> Self {
-        Self::new("GET", format!("/{}", key.code)).header("host", key.domain.host)
+        let visit = Self::new("GET", format!("/{}", key.code));
+        visit.header("host", key.domain.host).header("user-agent", TOOL)
     }
 
     pub fn json(self, body: &impl Serialize) -> Self {

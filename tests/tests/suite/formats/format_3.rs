@@ -38,7 +38,10 @@ fn links_in(export: &str) -> Vec<Link> {
 }
 
 async fn assert_holds_all_of(engine: &str, server: &Server) {
-    let stored = links_in(&std::fs::read_to_string(fixture(&format!("{engine}.jsonl"))).unwrap());
+    let mut stored =
+        links_in(&std::fs::read_to_string(fixture(&format!("{engine}.jsonl"))).unwrap());
+    // A link with `max_visits` asks its visitor to confirm, also one that was stored without that.
+    stored.iter_mut().for_each(|link| link.confirm = link.max_visits.map(|_| true));
     assert_eq!(stored.len(), 12);
     assert_eq!(links_in(&server.cli(["export"]).run().await.exits(0).stdout), stored);
 

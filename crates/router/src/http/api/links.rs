@@ -15,7 +15,7 @@ use utoipa::IntoParams;
 use super::body::{self, RawBatch};
 use super::request::{ApiRequest, NoQuery, Reply};
 use crate::http::response::{json, no_content, ok, problem};
-use crate::service::{Action, Created, EditConditions, Found, LinkName};
+use crate::service::{Action, Created, EditConditions, Found, LinkName, Made};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -90,17 +90,17 @@ fn link_reply(status: StatusCode, link: &Link) -> Response {
     with_etag(json(status, link), link.version)
 }
 
-fn status_of(is_new: bool) -> StatusCode {
-    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+fn status_of(made: Made) -> StatusCode {
+    if made == Made::Now { StatusCode::CREATED } else { StatusCode::OK }
 }
 
 fn batch_result(result: Result<Created, Problem>) -> BatchResult {
-    match result {
-        Ok(Created { link, is_new }) => {
-            BatchResult { status: status_of(is_new).as_u16(), link: Some(link), error: None }
-        }
-        Err(problem) => BatchResult { status: problem.status, link: None, error: Some(problem) },
-    }
+    let replayed = result.as_ref().is_ok_and(|created| created.made == Made::ByEarlierAttempt);
+    let (status, link, error) = match result {
+        Ok(Created { link, made }) => (status_of(made).as_u16(), Some(link), None),
+        Err(problem) => (problem.status, None, Some(problem)),
+    };
+    BatchResult { status, link, replayed, error }
 }
 
 fn change_reply(link: Option<Link>) -> Response {
@@ -110,14 +110,19 @@ fn change_reply(link: Option<Link>) -> Response {
 /// Make a link
 #[utoipa::path(post, path = "/api/v1/links", operation_id = "createLink", request_body = NewLink, responses(
     (status = 201, description = "The new link", body = Link),
-    (status = 200, description = "The link existed already", body = Link),
+    (status = 200, description = "The link existed already", body = Link,
+        headers(("Idempotent-Replayed" = bool, description = "True if an earlier attempt with this Idempotency-Key made it"))),
 ))]
 pub async fn create(request: ApiRequest, body: Body) -> Reply {
     let (mut principal, NoQuery {}) = request.admit(Action::WriteLinks).await?;
     let new_link: NewLink = request.json(body).await?;
     let key = request.idempotency_key()?;
     let created = request.service().create_link(&mut principal, &new_link, key.as_ref()).await?;
-    Ok(link_reply(status_of(created.is_new), &created.link))
+    let mut response = link_reply(status_of(created.made), &created.link);
+    if created.made == Made::ByEarlierAttempt {
+        response.headers_mut().insert("idempotent-replayed", HeaderValue::from_static("true"));
+    }
+    Ok(response)
 }
 
 /// Make up to 10,000 links

@@ -1,0 +1,86 @@
+//! Finding the link that some spelling of a code means, and claiming spellings for links.
+
+use futures_util::future::join_all;
+use linkraft_core::code::Code;
+use linkraft_core::domain::Domain;
+use linkraft_core::problem::Problem;
+use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
+use linkraft_core::spelling::{Candidate, Candidates};
+use linkraft_rpc::calls::Held;
+use linkraft_schema::command::{Op, Spelling};
+use linkraft_schema::link::Record;
+use linkraft_schema::outcome::Outcome;
+
+use super::{Shards, Source};
+use crate::directory::DomainIndex;
+
+/// This many claims of the longest codes weigh about as much as a command should.
+const COMMAND_CLAIMS: usize = 512;
+
+/// The first candidate for which `read` gives a link. If one cannot be read, no later one is tried,
+/// since that could be another link.
+pub async fn first_link<T, F: Future<Output = Result<Held<T>, Problem>>>(
+    mut candidates: Candidates,
+    mut read: impl FnMut(Candidate) -> F,
+) -> Result<Option<(Code, T)>, Problem> {
+    while let Some(candidate) = candidates.next() {
+        match read(candidate.clone()).await? {
+            Held::Link(link) => return Ok(Some((candidate.code, link))),
+            Held::Claim(holder) => candidates.follow_claim(&candidate, holder),
+            Held::Nothing => {}
+        }
+    }
+    Ok(None)
+}
+
+impl Shards {
+    /// Makes the claims, of which an earlier one wins over a later. For each, it gives the code that
+    /// has that spelling instead, if one does.
+    pub async fn claim_all(
+        &self,
+        map: &ShardMap,
+        claims: Vec<Spelling>,
+    ) -> Vec<Result<Option<Code>, Problem>> {
+        let mut results = vec![Ok(None); claims.len()];
+        let mut routed: Vec<(ShardId, usize)> =
+            claims.iter().map(|claim| map.shard_of(claim.key.point())).zip(0..).collect();
+        routed.sort_unstable();
+        let parts: Vec<_> =
+            routed.chunk_by(|a, b| a.0 == b.0).flat_map(|all| all.chunks(COMMAND_CLAIMS)).collect();
+        let mut writes = Vec::new();
+        for part in &parts {
+            let ops = part.iter().map(|&(_, place)| Op::ClaimSpelling(claims[place].clone()));
+            writes.push(self.writes.write(part[0].0, ops.collect()));
+        }
+        for (part, written) in parts.iter().zip(join_all(writes).await) {
+            for (number, &(_, place)) in part.iter().enumerate() {
+                results[place] = match written.as_ref().map(|it| &it.outcomes[number].1) {
+                    Ok(Outcome::SpelledAs(code)) => Ok(Some(code.clone())),
+                    Ok(Outcome::Refused(rejection)) => Err(rejection.clone().into()),
+                    Ok(_) => Ok(None),
+                    Err(problem) => Err(problem.clone()),
+                };
+            }
+        }
+        results
+    }
+
+    /// What the leader of the candidate's shard holds for it. A link comes with its clicks.
+    pub async fn read_candidate(
+        &self,
+        index: &DomainIndex,
+        domain: &Domain,
+        Candidate { code, only_if_custom }: Candidate,
+    ) -> Result<Held<(Record, u64)>, Problem> {
+        let key = LinkKey { domain: domain.id, code: code.clone() };
+        let read = self.reads.read(index.shard_of(key.point()), Source::Leader, key, true).await?;
+        Ok(match read.held {
+            Held::Link((record, _))
+                if only_if_custom && !record.origin.is_custom(&code, domain) =>
+            {
+                Held::Nothing
+            }
+            held => held,
+        })
+    }
+}
