@@ -308,9 +308,16 @@ impl Service {
             // Such a code has no other spelling that can be seen, so a read would be wasted.
             return Ok(key);
         }
-        let found = self.read_link(principal, key.domain, candidates).await?;
-        let (code, _) = found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
-        Ok(LinkKey { code, ..key })
+        let code = match self.read_link(principal, key.domain, candidates).await? {
+            Some((code, _)) => code,
+            // The shard is still asked, since it may know the call's idempotency key.
+            None if ignore_case => code::lower(&key.code),
+            None => key.code,
+        };
+        if !code::can_exist(&code) {
+            return Err(Rejection::NoSuchLink.about(name.code));
+        }
+        Ok(LinkKey { code, domain: key.domain })
     }
 
     /// The link's own code, the link and its clicks, from its shard's leader.
