@@ -79,8 +79,8 @@ with_blocking_twin!(
             self.send_many(self.encoded(links, batch::keyed), |created| created).await
         }
 
-        /// As [`create_many`](Self::create_many), but links with a `code` or with `dedupe` set go
-        /// without an idempotency key, which spares the server storing one. Retrying them is safe
+        /// As [`create_many`](Self::create_many), but links with a `code`, `dedupe` or a `dedupe_key`
+        /// go without an idempotency key, which spares the server storing one. Retrying them is safe
         /// as long as nobody edits them meanwhile.
         pub async fn import_many(
             &self,
@@ -161,7 +161,7 @@ fn path(code: &str, rest: &str) -> impl Display {
 }
 
 fn keyed_if_needed(link: NewLink) -> Vec<u8> {
-    let repeatable = link.code.is_some() || link.dedupe == Some(true);
+    let repeatable = link.code.is_some() || link.dedupe == Some(true) || link.dedupe_key.is_some();
     if repeatable { request::to_json(&link) } else { batch::keyed(link) }
 }
 

@@ -189,9 +189,11 @@ pub struct Dedupe {
     pub labelled: Option<u128>,
     /// Claimed codes in other shards whose links turned out not to match.
     pub ruled_out: Vec<Code>,
+    /// The claim is for the URL together with a key of the caller's, so its link need not be plain.
+    pub keyed: bool,
 }
 
-layout!(Dedupe { url } optional { 0: labelled since 2, 1: ruled_out });
+layout!(Dedupe { url } optional { 0: labelled since 2, 1: ruled_out, 2: keyed since 2 });
 
 /// An idempotency key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -78,6 +78,11 @@ pub struct NewLink {
     /// effect beside `code`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedupe: Option<bool>,
+    /// Return the link that a request with this key and URL made, however long ago and whatever its
+    /// settings, unless it has been deleted or given another URL. It takes the place of `dedupe`, and
+    /// has no effect beside `code`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedupe_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -21,6 +21,9 @@ fn is_plain_link_to(link: &Record, create: &Create) -> bool {
 
 /// Whether dedupe may hand `link` to `create`.
 fn matches(link: &Record, create: &Create) -> bool {
+    if create.dedupe.as_ref().is_some_and(|dedupe| dedupe.keyed) {
+        return link.deleted.is_none() && link.url == create.record.url;
+    }
     let needs_labels = create.dedupe.as_ref().is_some_and(|dedupe| dedupe.labelled.is_some());
     is_plain_link_to(link, create) && (!needs_labels || link.has_labels_of(&create.record))
 }

@@ -12,8 +12,12 @@ const DAY: u64 = 24 * 60 * 60;
 /// A create of a URL whose hash code is `h`.
 fn hashed(url: &str, spare: Option<&str>) -> Create {
     let digest = xxhash_rust::xxh3::xxh3_128(url.as_bytes());
-    let dedupe =
-        Some(Dedupe { url: UrlHash { point: 0, digest }, labelled: None, ruled_out: Vec::new() });
+    let dedupe = Some(Dedupe {
+        url: UrlHash { point: 0, digest },
+        labelled: None,
+        ruled_out: Vec::new(),
+        keyed: false,
+    });
     Create { dedupe, ..create("h", Naming::Hashed { spare: spare.map(Into::into) }, url) }
 }
 

@@ -104,6 +104,25 @@ fn labelled_digest(index: &DomainIndex, url: UrlHash, record: &Record) -> Option
     })
 }
 
+/// The claim for a URL together with a caller's key. It is stored, so what it is made of never
+/// changes.
+fn keyed_dedupe(
+    index: &DomainIndex,
+    domain: DomainId,
+    key: &str,
+    url: &str,
+) -> Result<Dedupe, Problem> {
+    // An empty key, as an unset variable gives, would make unrelated requests share a link.
+    if !(1..=limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len()) {
+        let detail = format!("a dedupe key has 1 to {} bytes", limits::IDEMPOTENCY_KEY_BYTES);
+        return Err(Problem::invalid("dedupe_key", detail));
+    }
+    // No URL has a line break, so no other pair gives this text.
+    let [digest, number] = index.keyed_hash(b'k', &domain.to_be_bytes(), &format!("{url}\n{key}"));
+    let url = UrlHash { point: number as Point, digest };
+    Ok(Dedupe { url, labelled: None, ruled_out: Vec::new(), keyed: true })
+}
+
 pub fn check_expiry(expires_at: Option<Time>) -> Result<(), Problem> {
     match expires_at.filter(|&time| time <= Time::now()) {
         None => Ok(()),
@@ -143,7 +162,10 @@ impl Draft {
         };
         let custom = request.code.as_deref().map(stored_form).transpose()?;
         let is_hashed = domain.strategy == Strategy::Hash;
-        let dedupes = custom.is_none() && request.dedupe.unwrap_or(is_hashed && record.is_plain());
+        let dedupe_key = request.dedupe_key.as_deref().filter(|_| custom.is_none());
+        let dedupes = custom.is_none()
+            && dedupe_key.is_none()
+            && request.dedupe.unwrap_or(is_hashed && record.is_plain());
         if dedupes && !record.is_plain() {
             let detail = "only plain links can be deduped: those with no start, expiry, visit limit, confirmation or redirect settings, and not disabled";
             return Err(Problem::invalid("dedupe", detail));
@@ -156,6 +178,9 @@ impl Draft {
             domain.check_not_shadowed(&custom)?;
             (point, code, naming) =
                 (Some(shard::point(domain.id, &custom)), custom, Naming::Custom);
+        } else if let Some(key) = dedupe_key {
+            let keyed = keyed_dedupe(index, domain.id, key, &record.url)?;
+            (point, dedupe) = (Some(keyed.url.point), Some(keyed));
         } else if dedupes {
             let [digest, number] = index.keyed_hash(b'u', &domain.id.to_be_bytes(), &record.url);
             let mut url = UrlHash { point: number as Point, digest };
@@ -166,11 +191,16 @@ impl Draft {
                     (hash_code(domain, number, &destination)?, Naming::Hashed { spare: None });
                 url.point = shard::point(domain.id, &code);
             }
-            (point, dedupe) =
-                (Some(url.point), Some(Dedupe { url, labelled, ruled_out: Vec::new() }));
+            (point, dedupe) = (
+                Some(url.point),
+                Some(Dedupe { url, labelled, ruled_out: Vec::new(), keyed: false }),
+            );
         }
         let clicks = check_count("clicks", request.clicks)?;
-        let form = || Form::create(domain.id, &code, dedupes, &record, clicks);
+        let form = || {
+            Form::create(domain.id, &code, dedupes, &record, clicks)
+                .and_if_set("dedupe_key", &dedupe_key)
+        };
         let retry = principal.retry(idempotency_key, point, form);
         record.created_by = principal.key.id;
 

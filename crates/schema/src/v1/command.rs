@@ -78,7 +78,7 @@ struct Dedupe {
 
 impl From<Dedupe> for command::Dedupe {
     fn from(Dedupe { url, replacing }: Dedupe) -> Self {
-        Self { url, labelled: None, ruled_out: replacing.into_iter().collect() }
+        Self { url, labelled: None, ruled_out: replacing.into_iter().collect(), keyed: false }
     }
 }
 
