@@ -31,7 +31,7 @@ enum Format {
 /// A column's name, and how to fill it.
 type Column = (&'static str, fn(&Link) -> String);
 
-const COLUMNS: [Column; 21] = [
+const COLUMNS: [Column; 22] = [
     ("code", |link| link.code.clone()),
     ("domain", |link| link.domain.clone()),
     ("short_url", |link| link.short_url.clone()),
@@ -54,6 +54,7 @@ const COLUMNS: [Column; 21] = [
     ("shared", |link| link.shared.to_string()),
     ("deleted_at", |link| optional(link.deleted_at)),
     ("purged", |link| link.purged.to_string()),
+    ("confirm", |link| optional(link.confirm)),
 ];
 
 fn optional(value: Option<impl ToString>) -> String {

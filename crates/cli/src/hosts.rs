@@ -1,6 +1,6 @@
 //! Which domain a short URL belongs to, and which code it names.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use linkraft_client::DomainInfo;
 use linkraft_core::code;
@@ -41,18 +41,27 @@ pub struct Hosts {
     domains: Vec<Domain>,
     /// Every name, host and alias, with its domain's place.
     places: HashMap<String, usize>,
+    /// The names of those that are known to have never had a link.
+    unused: HashSet<String>,
 }
 
 impl Hosts {
     pub fn new(listed: Vec<DomainInfo>) -> Self {
-        Self::of(listed.into_iter().map(|info| Domain {
+        let is_unused =
+            |info: &&DomainInfo| info.usage.as_ref().is_some_and(|used| used.links == 0);
+        let unused = listed.iter().filter(is_unused).map(|info| info.host.clone()).collect();
+        let domains = listed.into_iter().map(|info| Domain {
             id: if info.host == DEFAULT_NAME { DEFAULT_ID } else { DEFAULT_ID + 1 },
             name: info.host,
             aliases: info.aliases,
+            imported_hosts: info.imported_hosts,
+            root_url: info.root_url,
+            strategy: info.strategy,
             ignore_case: info.ignore_case,
             schemes: info.schemes,
             ..Domain::default_one(info.preset, &info.base_url)
-        }))
+        });
+        Self { unused, ..Self::of(domains) }
     }
 
     pub fn of(domains: impl IntoIterator<Item = Domain>) -> Self {
@@ -62,12 +71,22 @@ impl Hosts {
             let names = domain.hosts().chain([domain.name.as_str()]);
             places.extend(names.map(|name| (name.to_owned(), place)));
         }
-        Self { domains, places }
+        Self { domains, places, unused: HashSet::new() }
     }
 
-    /// The domain that has this name, host or alias. Its code policy is not filled in.
+    pub fn may_have_links(&self, domain: &Domain) -> bool {
+        !self.unused.contains(&domain.name)
+    }
+
+    /// The domain that has this name, host, alias or imported host. Of its code policy, only the
+    /// strategy and the case rule are filled in.
     pub fn find(&self, host: &str) -> Option<&Domain> {
         self.places.get(host).map(|&place| &self.domains[place])
+    }
+
+    /// As [`find`](Self::find), but not by an imported host.
+    pub fn listing(&self, host: &str) -> Option<&Domain> {
+        self.find(host).filter(|domain| !domain.imported_hosts.iter().any(|own| own == host))
     }
 }
 

@@ -1,12 +1,19 @@
-//! What other shorteners call each part of a link, and a row once its columns are known.
+//! What other shorteners call each part of a link, and which column of a file holds it.
 
-use std::borrow::Cow;
-use std::collections::BTreeSet;
+use super::campaign;
+use super::dialect::Dialect;
 
-/// How many unused columns are named to the user.
-const UNUSED_NAMED: usize = 20;
+/// The columns that `--output` adds. A file that has them can be mended and imported again.
+pub const SHORT_URL: &str = "short_url";
+/// Stands for [`SHORT_URL`] where the input has a column of that name.
+pub const NEW_SHORT_URL: &str = "new_short_url";
+pub const MORE_SHORT_URLS: &str = "more_short_urls";
+pub const IMPORT_ERROR: &str = "import_error";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How many lines of titles and notes may stand above the header.
+pub const HEADER_WITHIN: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     Url,
     Code,
@@ -28,15 +35,22 @@ pub enum Field {
     ExpiresAt,
     DeletedAt,
     ForwardQuery,
+    Confirm,
     Disabled,
+    DisabledAt,
+    Enabled,
     Password,
     Banned,
     Status,
+    /// A `utm_` parameter. A row can have several.
+    Campaign,
+    /// Other destinations for some visitors, which a link here cannot have. A row can have several.
+    Targeting,
     Shared,
     Purged,
 }
 
-const FIELDS: usize = Field::Purged as usize + 1;
+pub const FIELDS: usize = Field::Purged as usize + 1;
 pub const TIMES: [Field; 5] =
     [Field::CreatedAt, Field::UpdatedAt, Field::StartsAt, Field::ExpiresAt, Field::DeletedAt];
 
@@ -63,20 +77,25 @@ fn meaning(name: &str) -> Option<(Field, u8)> {
         "description" | "notes" => (Title, 1),
         "tags" | "tag" => (Tags, 0),
         "clicks" | "totalclicks" | "engagements" | "hits" | "visitcount" => (Clicks, 0),
-        "visits" | "visitscount" => (Clicks, 1),
+        "visits" | "visitscount" | "visitssummarytotal" => (Clicks, 1),
         "visitsused" => (VisitsUsed, 0),
-        "maxvisits" => (MaxVisits, 0),
+        "maxvisits" | "metamaxvisits" => (MaxVisits, 0),
         "version" => (Version, 0),
         "redirectstatus" => (RedirectStatus, 0),
         "createdat" | "datecreated" | "created" | "creationdate" => (CreatedAt, 0),
         "timestamp" | "date" => (CreatedAt, 1),
         "updatedat" => (UpdatedAt, 0),
-        "startsat" | "validsince" => (StartsAt, 0),
+        "startsat" | "validsince" | "metavalidsince" => (StartsAt, 0),
         "expiresat" | "expirein" | "expirytime" | "validuntil" => (ExpiresAt, 0),
+        "expirationat" | "metavaliduntil" => (ExpiresAt, 0),
         "expires" | "expiry" | "expirydate" | "expiration" | "expirationdate" => (ExpiresAt, 1),
         "deletedat" => (DeletedAt, 0),
         "forwardquery" => (ForwardQuery, 0),
+        "confirm" => (Confirm, 0),
         "disabled" => (Disabled, 0),
+        "isdeleted" => (Disabled, 1),
+        "disabledat" => (DisabledAt, 0),
+        "enabled" | "active" | "isactive" => (Enabled, 0),
         "password" => (Password, 0),
         "banned" => (Banned, 0),
         "status" => (Status, 0),
@@ -89,117 +108,95 @@ fn meaning(name: &str) -> Option<(Field, u8)> {
 /// Which column holds each field.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    places: [Option<usize>; FIELDS],
+    pub names: Vec<String>,
+    places: [Option<(Field, usize)>; FIELDS],
+    /// The columns of `utm_` parameters, each with its parameter.
+    pub campaign: Vec<(usize, &'static str)>,
+    pub targeting: Vec<usize>,
+    /// The columns that say nothing about the link.
+    pub unused: Vec<usize>,
+    pub dialect: Dialect,
     /// Shlink's newer exports put `|` between tags, which may then hold commas.
     pub tags_by_bar: bool,
+    /// Whether `--output` wrote the file.
+    pub is_written_back: bool,
 }
 
 impl Layout {
-    pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn of(given: impl IntoIterator<Item = impl Into<String>>) -> Self {
         use Field::*;
-        let names: Vec<String> = names.into_iter().map(plain_name).collect();
-        let mut best = [None; FIELDS];
+        let given: Vec<String> = given.into_iter().map(Into::into).collect();
+        let names: Vec<String> = given.iter().map(|name| plain_name(name)).collect();
+        let (mut places, mut ranks) = ([None; FIELDS], [u8::MAX; FIELDS]);
         for (place, name) in names.iter().enumerate() {
-            if let Some((field, rank)) = meaning(name) {
-                let slot: &mut Option<(u8, usize)> = &mut best[field as usize];
-                *slot = Some(slot.map_or((rank, place), |earlier| earlier.min((rank, place))));
+            if let Some((field, rank)) = meaning(name)
+                && rank < ranks[field as usize]
+            {
+                (places[field as usize], ranks[field as usize]) = (Some((field, place)), rank);
             }
         }
         let place_of = |wanted: &str| names.iter().position(|name| name == wanted);
-        let mut places = best.map(|slot| slot.map(|(_, place)| place));
         // "Link" is the short URL beside a destination, and the destination beside none.
         if places[Url as usize].is_none() {
-            places[Url as usize] = place_of("link").or(place_of("links"));
-            places[Short as usize].take_if(|place| names[*place].starts_with("link"));
+            places[Url as usize] = place_of("link").or(place_of("links")).map(|place| (Url, place));
+            places[Short as usize].take_if(|(_, place)| names[*place].starts_with("link"));
         }
         // "Source" is a short path beside "target", and elsewhere mostly a campaign's source.
         if place_of("target").is_none() {
-            places[Short as usize].take_if(|place| names[*place] == "source");
+            places[Short as usize].take_if(|(_, place)| names[*place] == "source");
         }
         // Linkraft's JSON has both, and there "visits" counts towards max_visits.
         if place_of("clicks").is_some() && place_of("version").is_some() {
-            places[VisitsUsed as usize] = places[VisitsUsed as usize].or(place_of("visits"));
+            let visits = place_of("visits").map(|place| (VisitsUsed, place));
+            places[VisitsUsed as usize] = places[VisitsUsed as usize].or(visits);
         }
-        Self { places, tags_by_bar: place_of("shortcode").is_some() }
-    }
-
-    pub fn has(&self, field: Field) -> bool {
-        self.places[field as usize].is_some()
-    }
-
-    /// How many columns it understands.
-    pub fn known(&self) -> usize {
-        self.places.iter().flatten().count()
-    }
-
-    /// Adds the names of the columns that it does not use to `unused`.
-    pub fn note_unused<'a>(
-        &self,
-        names: impl IntoIterator<Item = &'a str>,
-        unused: &mut BTreeSet<String>,
-    ) {
-        for (place, name) in names.into_iter().enumerate() {
-            if unused.len() < UNUSED_NAMED
-                && !name.is_empty()
-                && !self.places.contains(&Some(place))
-            {
-                unused.insert(name.chars().take(40).collect());
+        let dialect = Dialect::of(|name| place_of(name).is_some());
+        let mut layout = Self {
+            places,
+            dialect,
+            tags_by_bar: dialect == Dialect::ShlinkTable && place_of("shortcode").is_some(),
+            is_written_back: given.iter().any(|name| name == IMPORT_ERROR),
+            ..Self::default()
+        };
+        for (place, name) in names.iter().enumerate() {
+            let is_added = [NEW_SHORT_URL, MORE_SHORT_URLS, IMPORT_ERROR].contains(&&*given[place]);
+            if let Some(parameter) = campaign::parameter(name) {
+                layout.campaign.push((place, parameter));
+            } else if dialect.is_targeting(name) {
+                layout.targeting.push(place);
+            } else if !is_added && layout.fields().all(|(_, used)| used != place) {
+                layout.unused.push(place);
             }
         }
+        Self { names: given, ..layout }
     }
 
-    /// A row whose cells `cell` gives by their place.
-    pub fn row<'a>(
-        &self,
-        mut cell: impl FnMut(usize) -> Result<Cell<'a>, String>,
-    ) -> Result<Row<'a>, String> {
-        let mut row = Row { cells: Default::default(), tags_by_bar: self.tags_by_bar };
-        for (slot, place) in row.cells.iter_mut().zip(self.places) {
-            if let Some(place) = place {
-                *slot = cell(place)?;
-            }
-        }
-        Ok(row)
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub enum Cell<'a> {
-    #[default]
-    Empty,
-    /// Trimmed, and not empty.
-    Text(Cow<'a, str>),
-    List(Vec<String>),
-}
-
-impl<'a> Cell<'a> {
-    pub fn text(text: &'a str) -> Self {
-        Some(text.trim())
-            .filter(|text| !text.is_empty())
-            .map_or(Self::Empty, |text| Self::Text(text.into()))
-    }
-}
-
-/// One link of a file, with its cells not yet interpreted.
-pub struct Row<'a> {
-    cells: [Cell<'a>; FIELDS],
-    pub tags_by_bar: bool,
-}
-
-impl Row<'_> {
-    pub fn cell(&self, field: Field) -> &Cell<'_> {
-        &self.cells[field as usize]
+    pub fn place(&self, field: Field) -> Option<usize> {
+        self.places[field as usize].map(|(_, place)| place)
     }
 
-    pub fn text(&self, field: Field) -> Option<&str> {
-        match self.cell(field) {
-            Cell::Text(text) => Some(text),
-            Cell::Empty | Cell::List(_) => None,
-        }
+    /// Each field that has a column of its own, with that column.
+    pub fn fields(&self) -> impl Iterator<Item = (Field, usize)> {
+        self.places.iter().flatten().copied()
+    }
+
+    /// How good a header these names are, if they are one: the more that it understands, the better.
+    pub fn merit(&self) -> Option<(usize, usize)> {
+        // A row whose title is "URL" is no header.
+        let is_row = self.names.iter().any(|name| name.contains("://"));
+        let known = self.fields().count() + self.campaign.len();
+        (self.place(Field::Url).is_some() && !is_row).then_some((known, self.names.len()))
+    }
+
+    /// Whether a row under this header holds no link: it is blank, or the header again, as in
+    /// exports that were joined end to end, or the sum that a spreadsheet's user put under the links.
+    pub fn is_filler<'a>(&self, cells: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
+        let mut filled = cells.map(<[u8]>::trim_ascii).filter(|cell| !cell.is_empty());
+        let names = self.names.iter().map(String::as_bytes).filter(|name| !name.is_empty());
+        let is_label = |cell: &[u8]| cell.eq_ignore_ascii_case(b"total");
+        let is_number = |cell: &[u8]| !cell.iter().any(u8::is_ascii_alphabetic);
+        filled.clone().next().is_none()
+            || filled.clone().eq(names)
+            || filled.clone().any(is_label) && filled.all(|cell| is_label(cell) || is_number(cell))
     }
 }
-
-/// Takes each row of a file, or why it could not be read, with its line.
-pub trait Visit: FnMut(u64, Result<Row<'_>, String>) -> anyhow::Result<()> {}
-
-impl<F: FnMut(u64, Result<Row<'_>, String>) -> anyhow::Result<()>> Visit for F {}

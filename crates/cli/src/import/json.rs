@@ -1,16 +1,22 @@
 //! Reading JSON a link at a time: JSON Lines, an array, or an API's pages that hold one.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::columns::{self, Cell, Layout, Visit};
+use super::columns::{self, Field, Layout};
+use super::row::{Cell, Cells, Findings, Place, Record, Visit};
 use super::window::{ROW_BYTES, Window, ends_line, first_line, is_remark};
+use crate::spreadsheet;
 
 /// The members under which APIs put their links.
 const HOLDERS: [&str; 6] = ["links", "data", "urls", "items", "results", "shorturls"];
+/// The objects in which Shlink keeps parts of a link. Their members are read as `meta.maxVisits`.
+const NESTED: [&str; 3] = ["meta", "visitssummary", "devicelongurls"];
+/// How many objects may stand around the links.
+const DEPTH: usize = 4;
 
 /// Whether a file that starts so is JSON, and not a table under a title such as `[Export]`.
 pub fn starts(text: &[u8]) -> bool {
@@ -22,33 +28,60 @@ pub fn starts(text: &[u8]) -> bool {
     )
 }
 
-/// Visits each link, and gives the names of the members that were not used.
-pub fn read(window: &mut Window, visit: &mut impl Visit) -> Result<BTreeSet<String>> {
-    let layout = Layout::default();
-    let mut reader = Reader { window, visit, names: Vec::new(), layout, unused: BTreeSet::new() };
+/// Visits each link.
+pub fn read(window: &mut Window, visit: &mut impl Visit) -> Result<Findings> {
+    let (layout, findings) = Default::default();
+    let mut reader = Reader { window, visit, layout, findings, has_next_page: false };
     while let Some(mark) = reader.next_mark()? {
         if mark == b'[' {
-            reader.array()?;
+            reader.array(0)?;
             continue;
         }
         let line = reader.window.line();
-        if let Some(link) = reader.object()? {
-            reader.link(line, &link.into())?;
+        if let Some(link) = reader.object(0)? {
+            reader.link(line, link.into())?;
             if reader.window.line() == line {
                 reader.lines()?;
             }
         }
     }
-    Ok(reader.unused)
+    if reader.has_next_page {
+        let note = "The file's last page is not the last that the old shortener has. Fetch the others, and import them too.";
+        reader.findings.notes.push(note.into());
+    }
+    Ok(reader.findings)
 }
 
 struct Reader<'a, 'w, V> {
     window: &'a mut Window<'w>,
     visit: &'a mut V,
-    /// The previous link's members, and what they meant. Most links have the same.
-    names: Vec<String>,
+    /// What the previous link's members meant. Most links have the same.
     layout: Layout,
-    unused: BTreeSet<String>,
+    findings: Findings,
+    has_next_page: bool,
+}
+
+fn is_holder(name: &str) -> bool {
+    HOLDERS.contains(&&*columns::plain_name(name))
+}
+
+/// Whether a value is one of an API's pages, and not a link.
+fn is_page(value: &Value) -> bool {
+    let Value::Object(members) = value else { return false };
+    let holds = |(name, value): (&String, &Value)| {
+        (value.is_array() || value.is_object()) && is_holder(name)
+    };
+    let texts = members.iter().filter(|(_, value)| value.is_string()).map(|(name, _)| name);
+    members.iter().any(holds) && Layout::of(texts).place(Field::Url).is_none()
+}
+
+/// Whether what stands beside a page's links says that another page follows, if it says either.
+fn has_next_page(page: &Value) -> Option<bool> {
+    let number = |pointer: &str| page.pointer(pointer)?.as_f64();
+    let shlink = || Some(number("/pagination/currentPage")? < number("/pagination/pagesCount")?);
+    let bitly = || Some(!page.pointer("/pagination/next")?.as_str()?.is_empty());
+    let kutt = || Some(number("/skip")? + number("/limit")? < number("/total")?);
+    shlink().or_else(bitly).or_else(kutt)
 }
 
 /// The first value in `text`, and its length.
@@ -114,34 +147,63 @@ impl<V: Visit> Reader<'_, '_, V> {
         }
     }
 
-    fn array(&mut self) -> Result<()> {
+    fn array(&mut self, depth: usize) -> Result<()> {
         self.expect(b'[')?;
         while !self.take(b']')? {
             let line = self.window.line();
-            let link = self.value()?;
-            self.link(line, &link)?;
+            let view = self.window.view()?;
+            let may_be_page = depth == 0 && view.starts_with(b"{");
+            match first_value(view) {
+                Ok((link, length)) if !(may_be_page && is_page(&link)) => {
+                    self.window.advance(length);
+                    self.link(line, link)?;
+                }
+                Err((further, cause)) if !may_be_page || view.len() < ROW_BYTES => {
+                    bail!("line {}: {cause}", line + further as u64)
+                }
+                // A page can be larger than the window, so it is read a member at a time.
+                _ => {
+                    if let Some(link) = self.object(depth + 1)? {
+                        self.link(line, link.into())?;
+                    }
+                }
+            }
         }
         Ok(())
     }
 
-    /// Visits the links that an object holds. One that holds none is a link itself, and is returned.
-    fn object(&mut self) -> Result<Option<Map<String, Value>>> {
+    /// Visits the links that an object holds. One that holds none is returned.
+    fn object(&mut self, depth: usize) -> Result<Option<Map<String, Value>>> {
         self.expect(b'{')?;
         let (mut members, mut holds_links) = (Map::new(), false);
         while !self.take(b'}')? {
             let name: String = self.value()?;
             self.expect(b':')?;
-            if self.next_mark()? == Some(b'[') && HOLDERS.contains(&&*columns::plain_name(&name)) {
-                self.array()?;
-                holds_links = true;
-            } else if members.insert(name, self.value()?).is_none() && members.len() > 1000 {
+            let (mark, line) = (self.next_mark()?, self.window.line());
+            let may_hold = depth < DEPTH && is_holder(&name);
+            let value = match mark {
+                Some(b'[') if may_hold => self.array(depth + 1).map(|()| None)?,
+                Some(b'{') if may_hold => self.object(depth + 1)?.map(Value::from),
+                // YOURLS has `link_1`, `link_2` and so on in place of an array.
+                Some(b'{') if depth > 0 && name.starts_with("link_") => {
+                    let link = self.value()?;
+                    self.link(line, link).map(|()| None)?
+                }
+                _ => Some(self.value()?),
+            };
+            holds_links |= value.is_none();
+            members.extend(value.map(|value| (name, value)));
+            if members.len() > 1000 {
                 bail!(
-                    "line {}: an object has too many members for a link; links belong in an array",
-                    self.window.line()
+                    "line {line}: an object has too many members for a link; links belong in an array"
                 );
             }
         }
-        Ok((!holds_links).then_some(members))
+        if !holds_links {
+            return Ok(Some(members));
+        }
+        self.has_next_page = has_next_page(&members.into()).unwrap_or(self.has_next_page);
+        Ok(None)
     }
 
     /// JSON Lines, where a broken line costs only itself.
@@ -151,48 +213,83 @@ impl<V: Visit> Reader<'_, '_, V> {
             match first_value(first_line(self.window.view()?)) {
                 Ok((link, length)) => {
                     self.window.advance(length);
-                    self.link(line, &link)?;
+                    self.link(line, link)?;
                 }
                 Err((_, cause)) => {
                     self.window.skip_line()?;
-                    (self.visit)(line, Err(cause))?;
+                    self.refuse(line, cause)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn link(&mut self, line: u64, link: &Value) -> Result<()> {
+    fn refuse(&mut self, line: u64, cause: String) -> Result<()> {
+        (self.visit)(Record { place: Place::Line(line), layout: &self.layout, cells: Err(cause) })
+    }
+
+    fn link(&mut self, line: u64, link: Value) -> Result<()> {
         let members = match link {
-            Value::Object(members) => members,
-            Value::String(_) => return (self.visit)(line, Layout::of(["url"]).row(|_| cell(link))),
-            _ => return (self.visit)(line, Err("expected an object that describes a link".into())),
+            Value::Object(members) => flattened(members),
+            Value::String(_) => Members(vec![("url".into(), link)]),
+            _ => return self.refuse(line, "expected an object that describes a link".into()),
         };
-        if !members.keys().eq(&self.names) {
-            self.names = members.keys().cloned().collect();
-            self.layout = Layout::of(members.keys().map(String::as_str));
-            self.layout.note_unused(members.keys().map(String::as_str), &mut self.unused);
+        let names = || members.0.iter().map(|(name, _)| name);
+        if !names().eq(&self.layout.names) {
+            self.layout = Layout::of(names());
+            self.findings.see(&self.layout);
         }
-        let values: Vec<&Value> = members.values().collect();
-        (self.visit)(line, self.layout.row(|place| cell(values[place])))
+        (self.visit)(Record { place: Place::Line(line), layout: &self.layout, cells: Ok(&members) })
     }
 }
 
-fn cell(value: &Value) -> Result<Cell<'_>, String> {
-    Ok(match value {
-        Value::Null => Cell::Empty,
-        Value::String(text) => Cell::text(text),
-        // Dub's tags are objects with a name.
-        Value::Array(items) => {
-            let names = items.iter().map(|item| item.get("name").unwrap_or(item));
-            Cell::List(
-                names
-                    .map(|name| name.as_str().map_or_else(|| name.to_string(), String::from))
-                    .collect(),
-            )
+struct Members(Vec<(String, Value)>);
+
+fn flattened(members: Map<String, Value>) -> Members {
+    let mut flat = Vec::with_capacity(members.len());
+    for (name, value) in members {
+        match value {
+            Value::Object(inner) if NESTED.contains(&&*columns::plain_name(&name)) => {
+                flat.extend(inner.into_iter().map(|(own, value)| (format!("{name}.{own}"), value)));
+            }
+            value => flat.push((name, value)),
         }
-        Value::Bool(_) | Value::Number(_) | Value::Object(_) => {
-            Cell::Text(value.to_string().into())
+    }
+    Members(flat)
+}
+
+impl Cells for Members {
+    fn cell(&self, column: usize, field: Field) -> Result<Cell<'_>, String> {
+        let (name, value) = &self.0[column];
+        let is_list = matches!(field, Field::Tags | Field::Custom | Field::Targeting);
+        Ok(match value {
+            Value::Null => Cell::Empty,
+            Value::String(text) => Cell::text(text),
+            Value::Array(items) if items.is_empty() => Cell::Empty,
+            Value::Object(members) if members.is_empty() => Cell::Empty,
+            // Dub's tags are objects with a name.
+            Value::Array(items) if is_list => {
+                let names = items.iter().map(|item| item.get("name").unwrap_or(item));
+                let text =
+                    |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
+                Cell::List(names.filter(|name| !name.is_null()).map(text).collect())
+            }
+            Value::Array(_) | Value::Object(_) if field != Field::Targeting => {
+                return Err(format!("{name:?} holds a list or an object, and not one value"));
+            }
+            // `1e5` and `1.10` have lost their spelling once they are read.
+            Value::Number(number) if field == Field::Code && number.is_f64() => {
+                return Err(format!("the code {number} is not a whole number; put it in quotes"));
+            }
+            _ => Cell::Text(value.to_string().into()),
+        })
+    }
+
+    fn spelled(&self, column: usize) -> Cow<'_, [u8]> {
+        match &self.0[column].1 {
+            Value::Null => Cow::default(),
+            Value::String(text) => spreadsheet::guarded(text).into_owned().into_bytes().into(),
+            value => value.to_string().into_bytes().into(),
         }
-    })
+    }
 }

@@ -1,44 +1,58 @@
 //! `linkraft import`: other shorteners' exports, spreadsheets, lists of URLs and Linkraft's own.
 //!
-//! A [`source`] is read as a [`table`] or as [`json`] into rows, whose [`columns`] are known by
-//! their names. The [`survey`] reads it through before anything is written. The last pass
-//! [`convert`]s each row into requests and [`send`]s them. No pass holds the file in memory.
+//! A [`source`] is read as a [`table`], as [`json`] or as a [`workbook`] into [`row`]s, whose
+//! [`columns`] are known by their names. The [`survey`] reads it through before anything is written.
+//! The last pass [`convert`]s each row into requests and [`send`]s them. No pass holds the file in
+//! memory.
 
+mod campaign;
 mod cells;
+mod clashes;
 mod columns;
 mod convert;
+mod dialect;
+mod domains;
+mod identity;
 mod json;
+mod list;
 mod routes;
+mod row;
 mod send;
 mod source;
+mod spellings;
+mod summary;
 mod survey;
 mod table;
 #[cfg(test)]
 mod tests;
 mod values;
 mod window;
+mod workbook;
+mod write_back;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use encoding_rs::Encoding;
-use linkraft_core::domain::DEFAULT_NAME;
-use serde::Serialize;
+use linkraft_client::Role;
 
-use self::columns::Row;
-use self::convert::{Converter, Guard};
+use self::convert::{Converter, Wish};
+use self::domains::Domains;
+use self::identity::Identities;
 use self::routes::Routes;
-use self::send::{Sender, Tally};
+use self::row::Record;
+use self::send::{Sender, Work};
 use self::source::Source;
-use crate::connect;
+use self::summary::Summary;
+use self::write_back::{Columns, Target, WriteBack};
 use crate::dates::Order;
 use crate::hosts::Hosts;
-use crate::output::{self, Output, counted, grouped, listed};
+use crate::output::{self, Output, counted};
+use crate::{Usage, connect};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV, JSON or a list of URLs; - is standard input
+    /// CSV, JSON, a workbook (.xlsx, .ods, .xls) or a list of URLs; - is standard input
     file: PathBuf,
     /// Where rows go whose own host is no domain here [default: the key's own, else the default domain]
     #[arg(long)]
@@ -46,9 +60,18 @@ pub struct Args {
     /// Send an old host's links to a domain; repeat it for more
     #[arg(long, value_name = "OLD_HOST=DOMAIN", value_parser = mapping)]
     map: Vec<(String, String)>,
-    /// Have every link pass the visitor's query on, as Shlink's do by default
-    #[arg(long)]
-    forward_query: bool,
+    /// Whether links pass the visitor's query on [default: as each row says, else true for Shlink's and Dub's]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    forward_query: Option<bool>,
+    /// For rows without a code: false gives each its own link, true gives a URL one link whatever its labels [default: rows that ask for the same share a link]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    dedupe: Option<bool>,
+    /// A workbook's sheet to read; repeat it for more [default: every visible one that holds links]
+    #[arg(long, value_name = "NAME")]
+    sheet: Vec<String>,
+    /// Write the rows back as CSV, with their short URLs; - is standard output
+    #[arg(long, short, value_name = "FILE", conflicts_with = "dry_run")]
+    output: Option<PathBuf>,
     /// How to read 01/05/2024, where the file's other dates do not tell
     #[arg(long, value_name = "ORDER")]
     date_order: Option<Order>,
@@ -75,43 +98,62 @@ fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
         .ok_or("expected a name such as windows-1252, shift_jis or utf-16le")
 }
 
-#[derive(Serialize)]
-struct Summary<'a> {
-    dry_run: bool,
-    #[serde(flatten)]
-    tally: &'a Tally,
-    unused_columns: &'a BTreeSet<String>,
-}
-
 pub fn run(args: &Args, out: &Output) -> Result<()> {
     let untouched = || format!("nothing was imported from {}", args.file.display());
-    let source = Source::open(&args.file, args.encoding).with_context(untouched)?;
-    let client = connect::client()?;
-    let hosts = Hosts::new(client.domains()?);
-    let fallback = if args.domain.is_some() { args.domain.clone() } else { client.me()?.domain };
-    let routes = Routes::new(&hosts, &args.map, fallback.as_deref().unwrap_or(DEFAULT_NAME))?;
-    let survey = survey::survey(&source, &routes, args.date_order).with_context(untouched)?;
-    for (host, domain) in &survey.homeless {
-        output::note(format!(
-            "{host} is not a domain here, so its links go to the domain {domain}."
-        ));
+    let file = source::open(&args.file).with_context(untouched)?;
+    let target = args.output.as_deref().map(|path| Target::new(path, &file)).transpose()?;
+    let prints_rows = matches!(target, Some(Target::StandardOutput));
+    if prints_rows && args.print {
+        bail!(Usage("--print and --output - cannot both have standard output".into()));
     }
+    let options = source::Options { encoding: args.encoding, sheets: &args.sheet };
+    let source = Source::new(file, options).with_context(untouched)?;
+    let client = connect::client()?;
+    let (hosts, key) = (Hosts::new(client.domains()?), client.me()?);
+    let mut routes = Routes::new(&hosts, &args.map, args.domain.as_deref(), key.domain.as_deref())?;
+    let mut columns = Columns::default();
+    let wanted_columns = target.is_some().then_some(&mut columns);
+    let survey = survey::survey(&source, &mut routes, args.date_order, wanted_columns)
+        .with_context(untouched)?;
+    let write_back = target.map(|to| WriteBack::new(to, columns, &survey.findings)).transpose()?;
 
-    let converter =
-        Converter { routes: &routes, order: survey.order, forward_query: args.forward_query };
+    let writer = (!args.dry_run).then_some(&client);
+    let mut domains = Domains::new(writer, &hosts, key.role);
+    domains.record_hosts(&survey.old_hosts).with_context(untouched)?;
+    let mut converter = Converter {
+        routes: &routes,
+        order: survey.order,
+        forward_query: args.forward_query,
+        may_purge: key.role == Role::Admin,
+        identities: Identities::new(args.dedupe),
+    };
     let bar = source.bar(if args.dry_run { "Rehearsing" } else { "Importing" });
-    let mut sender =
-        Sender::new((!args.dry_run).then_some(&client), args.print.then_some(out), &bar);
-    let read = source.read(&bar, |line, row: Result<Row, String>| {
-        sender.push(line, row.and_then(|row| converter.links(&row)))
+    let mut sender = Sender::new(writer, args.print.then_some(out), write_back, &bar);
+    let read = source.read(&bar, |record: Record| {
+        let work = match record.row().and_then(|row| converter.wish(&row)) {
+            Ok(Wish::Links(links)) => Work::Links(links),
+            Ok(Wish::Root(domain, url)) => {
+                domains.set_root(domain, &url).map_or_else(Work::Failed, Work::Done)
+            }
+            Err(cause) => Work::Failed(cause),
+        };
+        sender.push(&record, work)
     });
     let sent = read.and_then(|_| sender.finish());
     bar.finish_and_clear();
+    let sent = sent.and_then(|()| sender.write_back.take().map_or(Ok(()), |rows| rows.commit(out)));
 
-    let tally = &sender.tally;
-    let summary = Summary { dry_run: args.dry_run, tally, unused_columns: &survey.unused_columns };
+    let mut notes = [domains.notes, survey.findings.notes].concat();
+    if let Some(path) = args.output.as_ref().filter(|_| !prints_rows) {
+        notes.push(match sent {
+            Ok(()) => format!("Wrote the rows with their short URLs to {}", path.display()),
+            Err(_) => format!("{} was not written.", path.display()),
+        });
+    }
+    let (tally, unused_columns) = (&sender.tally, &survey.findings.unused_columns);
+    let summary = Summary { dry_run: args.dry_run, tally, unused_columns, notes };
     let lines = summary.lines();
-    if args.print {
+    if args.print || prints_rows {
         lines.iter().for_each(output::note);
     } else {
         out.show(&summary, || {
@@ -126,32 +168,4 @@ pub fn run(args: &Args, out: &Output) -> Result<()> {
         );
     }
     Ok(())
-}
-
-impl Summary<'_> {
-    fn lines(&self) -> Vec<String> {
-        let Tally { created, existing, failed, disabled } = self.tally;
-        let (links, failed) = (counted(*created, "link"), grouped(*failed));
-        let mut lines = vec![match self.dry_run {
-            true => format!(
-                "Dry run: {links} would be sent, {failed} failed. Codes that are taken show only in a real run."
-            ),
-            false => {
-                format!("Imported {links}; {} already there, {failed} failed.", grouped(*existing))
-            }
-        }];
-        lines.extend(disabled.iter().map(|(guard, &count)| {
-            let cause = match guard {
-                Guard::Password => "had a password, which Linkraft does not have",
-                Guard::Banned => "had been banned",
-                Guard::Inactive => "had been switched off",
-            };
-            format!(
-                "Disabled: {} that {cause}. To open one: linkraft edit CODE --enable",
-                counted(count, "link")
-            )
-        }));
-        lines.extend(listed(self.unused_columns).map(|names| format!("Columns not used: {names}")));
-        lines
-    }
 }

@@ -1,31 +1,29 @@
-//! The passes before anything is written. They settle what no single row can tell: the order of
-//! day and month, and whether two old hosts want one code for different pages.
+//! The pass before anything is written. It settles what no single row can tell: the order of day
+//! and month, whether case matters in codes, and which hosts and columns the file has.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{BufReader, BufWriter, Seek};
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
+use linkraft_core::code;
 
-use super::columns::{Field, Row, TIMES};
-use super::routes::Routes;
+use super::clashes;
+use super::columns::TIMES;
+use super::routes::{Name, Routes};
+use super::row::{Findings, Place, Record, Row};
 use super::source::Source;
 use super::values::quoted;
+use super::write_back::Columns;
 use crate::dates::{self, Order, Reading};
-use crate::output::counted;
 
-const HOSTS_NAMED: usize = 20;
-const CLASHES_NAMED: usize = 10;
-/// Codes are compared one part at a time, so that memory holds a small share of them.
-const PARTS: usize = 128;
+/// More old hosts than this are a sign that destinations stand in the column of short URLs.
+const MOST_OLD_HOSTS: usize = 10_000;
 
 pub struct Survey {
     pub order: Option<Order>,
-    pub unused_columns: BTreeSet<String>,
-    /// Old hosts that are no domain here, with the domain that takes their links.
-    pub homeless: BTreeMap<String, String>,
+    pub findings: Findings,
+    /// For each domain, the hosts that its links had and that it does not list.
+    pub old_hosts: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// The first date of each kind, as a line and a value to show.
@@ -37,7 +35,7 @@ struct Dates {
 }
 
 impl Dates {
-    fn see(&mut self, line: u64, row: &Row) {
+    fn see(&mut self, place: &Place, row: &Row) {
         // A date that starts with its year says nothing, and most do.
         let starts_with_year =
             |text: &&str| text.bytes().take_while(u8::is_ascii_digit).count() == 4;
@@ -50,7 +48,7 @@ impl Dates {
                 Some(Reading::Either { .. }) => &mut self.either,
                 Some(Reading::Plain(_)) | None => continue,
             };
-            kind.get_or_insert_with(|| format!("{} on line {line}", quoted(text)));
+            kind.get_or_insert_with(|| format!("{} on {place}", quoted(text)));
         }
     }
 
@@ -72,89 +70,82 @@ impl Dates {
     }
 }
 
-pub fn survey(source: &Source, routes: &Routes, order: Option<Order>) -> Result<Survey> {
-    let (mut dates, mut homeless) = (Dates::default(), BTreeMap::new());
-    let (mut first_hosts, mut hosts_meet) = (HashMap::new(), false);
-    let unused_columns =
-        source.read(&source.bar("Checking"), |line, row: Result<Row, String>| {
-            // Bad rows are reported by the last pass, in order with those that the server refuses.
-            let Ok(row) = row else { return Ok(()) };
-            dates.see(line, &row);
-            for name in routes.names(&row).unwrap_or_default() {
-                let domain = name.domain.name.as_str();
-                let first = first_hosts.entry(domain).or_insert_with(|| name.host.clone());
-                hosts_meet |= *first != name.host;
-                let host = name
-                    .host
-                    .filter(|host| homeless.len() < HOSTS_NAMED && routes.is_homeless(host));
-                if let Some(host) = host {
-                    homeless.entry(host).or_insert_with(|| domain.to_owned());
-                }
-            }
-            Ok(())
-        })?;
-    let order = if order.is_some() { order } else { dates.order()? };
-    if hosts_meet {
-        refuse_clashes(source, routes)?;
-    }
-    Ok(Survey { order, unused_columns, homeless })
+/// Finds the hosts that have two codes which differ only in case.
+#[derive(Default)]
+struct Cases {
+    hasher: RandomState,
+    /// The first spelling of each host's codes, all as hashes.
+    spellings: HashMap<u64, u64>,
+    sensitive: HashSet<Option<String>>,
 }
 
-/// A row's wish for a code.
-#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Wish(Slot, u64, String, UrlHash);
-/// A domain and a code.
-type Slot = (String, String);
-type UrlHash = u64;
+impl Cases {
+    fn see(&mut self, Name { host, code, .. }: &Name) {
+        let Some(code) = code else { return };
+        let spelling = self.hasher.hash_one(code);
+        let folded = self.hasher.hash_one((host, code::lower(code)));
+        if *self.spellings.entry(folded).or_insert(spelling) != spelling {
+            self.sensitive.insert(host.clone());
+        }
+    }
+}
 
-fn refuse_clashes(source: &Source, routes: &Routes) -> Result<()> {
-    let hasher = RandomState::new();
-    let parts = (0..PARTS).map(|_| tempfile::tempfile().map(BufWriter::new));
-    let mut parts: Vec<BufWriter<File>> = parts.collect::<Result<_, _>>()?;
-    source.read(&source.bar("Comparing hosts"), |line, row: Result<Row, String>| {
-        let Ok(row) = row else { return Ok(()) };
-        let url = row.text(Field::Url).unwrap_or_default();
-        let stored = url::Url::parse(url).map(String::from);
-        let url = hasher.hash_one(stored.as_deref().unwrap_or(url));
-        for name in routes.names(&row).unwrap_or_default() {
-            let Some(code) = name.code else { continue };
-            let slot = (name.domain.name.clone(), code);
-            let part = &mut parts[hasher.hash_one(&slot) as usize % PARTS];
-            serde_json::to_writer(part, &Wish(slot, line, name.host.unwrap_or_default(), url))?;
+/// Also tells `routes` where case matters, and adds the file's columns to `columns`.
+pub fn survey(
+    source: &Source,
+    routes: &mut Routes,
+    order: Option<Order>,
+    mut columns: Option<&mut Columns>,
+) -> Result<Survey> {
+    let (mut dates, mut cases, mut dialects) =
+        (Dates::default(), Cases::default(), BTreeSet::new());
+    let (mut first_hosts, mut hosts_meet, mut strays) = (HashMap::new(), false, BTreeSet::new());
+    let mut findings = source.read(&source.bar("Checking"), |record: Record| {
+        if let Some(columns) = &mut columns {
+            columns.place_all(record.layout)?;
+        }
+        // Bad rows are reported by the last pass, in order with those that the server refuses.
+        let Ok(row) = record.row() else { return Ok(()) };
+        dates.see(&record.place, &row);
+        dialects.insert(row.layout.dialect);
+        for name in routes.names_as_spelled(&row).unwrap_or_default() {
+            if row.layout.dialect.is_dub() {
+                cases.see(&name);
+            }
+            let domain = name.domain.name.as_str();
+            let first = first_hosts.entry(domain).or_insert_with(|| name.host.clone());
+            hosts_meet |= *first != name.host;
+            // Beside no code, a column named "domain" may as well hold the destination's site.
+            let had_address = name.code.is_some() || name.is_root;
+            let is_stray = |host: &String| had_address && name.domain.hosts().all(|own| own != host);
+            strays.extend(name.host.filter(is_stray).map(|host| (domain, host)));
+        }
+        if strays.len() > MOST_OLD_HOSTS {
+            bail!(
+                "its short URLs have more than {MOST_OLD_HOSTS} hosts; is a column of destinations named \"link\" or \"domain\"?"
+            );
         }
         Ok(())
     })?;
-
-    let (mut named, mut count) = (BTreeMap::new(), 0);
-    for part in parts {
-        let mut file = part.into_inner()?;
-        file.rewind()?;
-        let wishes = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter();
-        let mut wishes: Vec<Wish> = wishes.collect::<Result<_, _>>()?;
-        wishes.sort_unstable();
-        for rivals in wishes.chunk_by(|a, b| a.0 == b.0) {
-            let Wish((domain, code), line, host, url) = &rivals[0];
-            let rival = rivals
-                .iter()
-                .find(|Wish(_, _, other_host, other_url)| other_host != host && other_url != url);
-            let Some(Wish(_, other_line, other_host, _)) = rival else { continue };
-            count += 1;
-            let said = format!(
-                "\n  {host}/{code} (line {line}) and {other_host}/{code} (line {other_line}) would both be {code} in {domain}"
-            );
-            named.insert(
-                (*line, said),
-                if other_host.is_empty() { host } else { other_host }.clone(),
-            );
-            if named.len() > CLASHES_NAMED {
-                named.pop_last();
-            }
-        }
+    let order = if order.is_some() { order } else { dates.order()? };
+    routes.case_sensitive = cases.sensitive;
+    if hosts_meet {
+        clashes::refuse(source, routes)?;
     }
-    let Some(host) = named.values().next() else { return Ok(()) };
-    bail!(
-        "different hosts give {} different destinations:{}\nKeep the hosts apart: add a domain (linkraft domain add {host}), or send one to another with --map {host}=DOMAIN",
-        counted(count, "code"),
-        named.keys().map(|(_, said)| said.as_str()).collect::<String>(),
-    )
+
+    findings.notes.extend(dialects.iter().filter_map(|one| one.caveat()).map(String::from));
+    if dialects.iter().any(|dialect| dialect.is_dub()) {
+        findings.notes.push(match routes.case_sensitive.is_empty() {
+            true => "As in Dub, the codes are found in any case.".into(),
+            false => {
+                "Some of Dub's codes differ only in case, so their hosts keep them as spelled."
+                    .into()
+            }
+        });
+    }
+    let mut old_hosts = BTreeMap::<_, BTreeSet<_>>::new();
+    for (domain, host) in strays {
+        old_hosts.entry(domain.to_owned()).or_default().insert(host);
+    }
+    Ok(Survey { order, findings, old_hosts })
 }

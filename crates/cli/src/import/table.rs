@@ -1,123 +1,108 @@
-//! Reading tables and plain lists of URLs.
+//! Reading tables and plain lists of URLs out of text.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result};
 
-use super::cells;
-use super::columns::{Cell, Field, Layout, Row, Visit};
+use super::columns::{Field, HEADER_WITHIN, Layout};
+use super::row::{Cell, Cells, Findings, Place, Record, Visit};
 use super::window::{ROW_BYTES, Window, ends_line, first_line, is_remark};
+use super::{cells, list};
 use crate::spreadsheet;
 
-const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
-/// How many lines of titles and notes may stand above the header.
-const HEADER_WITHIN: usize = 50;
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const NOT_UTF8: &str = "the text is not UTF-8; save the file as CSV UTF-8, or name its encoding, such as --encoding windows-1252";
 
 struct Header {
     /// Where in the file it ends.
     end: usize,
     separator: u8,
-    names: Vec<String>,
     layout: Layout,
 }
 
-/// The first lines that are not blank, each with where it starts.
-fn opening_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+impl Cells for Vec<Cow<'_, [u8]>> {
+    fn cell(&self, column: usize, field: Field) -> Result<Cell<'_>, String> {
+        let Some(bytes) = self.get(column) else { return Ok(Cell::Empty) };
+        let text = str::from_utf8(bytes).map_err(|_| NOT_UTF8)?;
+        Ok(Cell::of_table(if field == Field::Code { spreadsheet::unmarked(text) } else { text }))
+    }
+
+    fn spelled(&self, column: usize) -> Cow<'_, [u8]> {
+        self.get(column).map_or(&[][..], |bytes| bytes).into()
+    }
+}
+
+/// The lines that are not blank, each with where it starts.
+fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let lines = text
         .split(|&byte| ends_line(byte))
         .scan(0, |next, line| Some((std::mem::replace(next, *next + line.len() + 1), line)));
-    lines.filter(|(_, line)| !line.trim_ascii().is_empty()).take(HEADER_WITHIN)
+    lines.filter(|(_, line)| !line.trim_ascii().is_empty())
 }
 
 /// The line and separator that give the most known columns, a destination among them.
 fn find_header(text: &[u8]) -> Option<Header> {
-    let candidates = opening_lines(text).flat_map(|(start, line)| {
+    let candidates = lines(text).take(HEADER_WITHIN).flat_map(|(start, _)| {
         SEPARATORS.into_iter().filter_map(move |separator| {
-            let (cells, length) = cells::split(line, separator)?;
-            let names: Vec<String> =
-                cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
-            let layout = Layout::of(names.iter().map(String::as_str));
-            Some(Header { end: start + length, separator, names, layout })
+            // A name in quotes may go on over a line end.
+            let (cells, length) = cells::split(&text[start..], separator)?;
+            let names = cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
+            let layout = Layout::of(names);
+            Some((layout.merit()?, Header { end: start + length, separator, layout }))
         })
     });
-    // A row whose title is "URL" is no header.
-    let is_header = |one: &Header| {
-        one.layout.has(Field::Url) && !one.names.iter().any(|name| name.contains("://"))
-    };
-    let merit = |one: &Header| (one.layout.known(), one.names.len());
-    candidates
-        .filter(is_header)
-        .reduce(|best, next| if merit(&next) > merit(&best) { next } else { best })
+    candidates.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|best| best.1)
 }
 
-/// Whether a line is one URL, and not a table's row that starts with one.
-fn is_lone_url(line: &[u8]) -> bool {
-    let line = String::from_utf8_lossy(line);
-    let Some((scheme, rest)) = line.trim().trim_matches('"').split_once("://") else {
-        return false;
-    };
-    let goes_on =
-        [",http", ";http", ",\"", ";\"", ", ", "; ", "\t"].iter().any(|mark| rest.contains(mark));
-    scheme.chars().all(|c| c.is_ascii_alphanumeric()) && !goes_on
-}
-
-/// Visits each row, and gives the names of the columns that were not used.
-pub fn read(window: &mut Window, visit: &mut impl Visit) -> Result<BTreeSet<String>> {
+/// Visits each row.
+pub fn read(window: &mut Window, visit: &mut impl Visit) -> Result<Findings> {
     let view = window.view()?;
-    let mut unused = BTreeSet::new();
-    match find_header(view) {
-        Some(header) => {
-            window.advance(header.end);
-            header.layout.note_unused(header.names.iter().map(String::as_str), &mut unused);
-            // In a single column, a comma is part of the URL.
-            if header.names.len() == 1 {
-                read_list(window, visit)
-            } else {
-                read_rows(window, &header, visit)
-            }?
-        }
-        None if opening_lines(view).any(|(_, line)| is_lone_url(line)) => read_list(window, visit)?,
-        None if view.starts_with(b"PK\x03\x04") => {
-            bail!("it is a workbook or an archive; save it as CSV")
-        }
-        None => bail!(
-            "it is not a list of URLs, and none of its first {HEADER_WITHIN} lines is a header; \
-             name the column of destinations \"url\", and that of codes \"code\""
-        ),
+    let mut findings = Findings::default();
+    let Some(header) = find_header(view) else {
+        let mut shapes = list::Shapes::default();
+        lines(view).for_each(|(_, line)| shapes.see(&String::from_utf8_lossy(line)));
+        shapes.check().map_err(Error::msg)?;
+        read_list(window, None, visit)?;
+        return Ok(findings);
+    };
+    window.advance(header.end);
+    findings.see(&header.layout);
+    findings.has_semicolons = header.separator == b';';
+    // In a single column, a comma is part of the URL.
+    if header.layout.names.len() == 1 {
+        read_list(window, Some(&header.layout), visit)?;
+    } else {
+        read_rows(window, &header, visit)?;
     }
-    Ok(unused)
+    Ok(findings)
 }
 
 fn read_rows(window: &mut Window, header: &Header, visit: &mut impl Visit) -> Result<()> {
+    let layout = &header.layout;
     while window.skip_while(ends_line)?.is_some() {
-        let line = window.line();
+        let place = Place::Line(window.line());
         let view = window.view()?;
         let Some((cells, length)) =
             cells::split(view, header.separator).filter(|(_, length)| *length < ROW_BYTES)
         else {
             let too_long = first_line(view).len() == ROW_BYTES;
             let cause = if too_long { "the row is too long" } else { "a quote is never closed" };
-            visit(line, Err(cause.into()))?;
+            visit(Record { place, layout, cells: Err(cause.into()) })?;
             window.skip_line()?;
             continue;
         };
-        let trimmed = || cells.iter().map(|cell| cell.trim_ascii());
-        let is_blank = trimmed().all(<[u8]>::is_empty);
-        // Exports that were joined end to end repeat their header.
-        let is_header = trimmed().eq(header.names.iter().map(String::as_bytes));
-        if !is_blank && !is_header && !is_remark(view) && !is_total(&cells) {
-            visit(line, row(header, &cells, length == view.len()))?;
+        if !is_remark(view) && !layout.is_filler(cells.iter().map(|cell| &**cell)) {
+            let whole = check_length(header, cells.len(), length == view.len());
+            visit(Record { place, layout, cells: whole.map(|()| &cells as &dyn Cells) })?;
         }
         window.advance(length);
     }
     Ok(())
 }
 
-fn row<'a>(header: &Header, cells: &'a [Cow<[u8]>], ends_file: bool) -> Result<Row<'a>, String> {
-    let (found, expected) = (cells.len(), header.names.len());
-    // Either may have cut a URL short, which would then lead to the wrong page.
+/// A row of the wrong length may have had its URL cut short, and would lead to the wrong page.
+fn check_length(header: &Header, found: usize, ends_file: bool) -> Result<(), String> {
+    let expected = header.layout.names.len();
     if found > expected {
         let separator = char::from(header.separator);
         return Err(format!(
@@ -129,33 +114,26 @@ fn row<'a>(header: &Header, cells: &'a [Cow<[u8]>], ends_file: bool) -> Result<R
             "the file ends after {found} of this row's {expected} cells; it may be cut off"
         ));
     }
-    header.layout.row(|place| cells.get(place).map_or(Ok(Cell::Empty), |bytes| cell(bytes)))
+    Ok(())
 }
 
-fn cell(bytes: &[u8]) -> Result<Cell<'_>, String> {
-    let text = str::from_utf8(bytes).map_err(|_| NOT_UTF8)?.trim();
-    let is_null = spreadsheet::NULLS.contains(&text);
-    Ok(if is_null { Cell::Empty } else { Cell::text(spreadsheet::unguarded(text)) })
-}
-
-/// Whether a row is the sum that a spreadsheet's user put under the links.
-fn is_total(cells: &[Cow<[u8]>]) -> bool {
-    let mut filled = cells.iter().map(|cell| cell.trim_ascii()).filter(|cell| !cell.is_empty());
-    let is_label = |cell: &[u8]| cell.eq_ignore_ascii_case(b"total");
-    let is_number = |cell: &[u8]| !cell.iter().any(u8::is_ascii_alphabetic);
-    filled.clone().any(is_label) && filled.all(|cell| is_label(cell) || is_number(cell))
-}
-
-fn read_list(window: &mut Window, visit: &mut impl Visit) -> Result<()> {
-    let layout = Layout::of(["url"]);
+fn read_list(window: &mut Window, header: Option<&Layout>, visit: &mut impl Visit) -> Result<()> {
+    let unnamed = Layout::of(["url"]);
+    let layout = header.unwrap_or(&unnamed);
     while let Some(first) = window.skip_while(|byte| byte.is_ascii_whitespace())? {
-        let number = window.line();
+        let place = Place::Line(window.line());
         let line = first_line(window.view()?);
         // A spreadsheet puts quotes around a URL that holds its separator.
         let quoted = cells::split(line, b'\n').filter(|_| first == b'"');
-        let url = quoted.as_ref().map_or(line, |(cells, _)| &cells[0]);
-        if first != b'#' && !is_remark(line) && !url.iter().all(|byte| SEPARATORS.contains(byte)) {
-            visit(number, layout.row(|_| cell(url)))?;
+        let cells = quoted.map_or_else(|| vec![line.into()], |(cells, _)| cells);
+        let is_blank = cells[0].iter().all(|byte| SEPARATORS.contains(byte));
+        let is_filler = is_blank || layout.is_filler([&*cells[0]].into_iter());
+        if first != b'#' && !is_remark(line) && !is_filler {
+            let alone = match header {
+                Some(_) => Ok(()),
+                None => list::check_line(&String::from_utf8_lossy(line)),
+            };
+            visit(Record { place, layout, cells: alone.map(|()| &cells as &dyn Cells) })?;
         }
         window.skip_line()?;
     }

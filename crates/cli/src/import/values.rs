@@ -1,6 +1,7 @@
 //! Reading counts, flags, times and lists out of cells.
 
 use linkraft_client::Time;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::dates::{self, Order};
 
@@ -9,6 +10,16 @@ fn is_none(text: &str) -> bool {
     ["null", "none", "never", "n/a", "#n/a", "na", "-"]
         .iter()
         .any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// `text` in NFC, with full-width letters and digits as ASCII ones. Keyboards and systems differ
+/// in which they give for the same word.
+pub fn plain_spelling(text: &str) -> String {
+    let narrow = |c: char| {
+        let ascii = u32::from(c).checked_sub(0xfee0).and_then(char::from_u32);
+        ascii.filter(char::is_ascii_alphanumeric).unwrap_or(c)
+    };
+    text.chars().map(narrow).nfc().collect()
 }
 
 /// Reads `1234`, `1,234`, `1.234`, `1 234`, `1234.0` or `1.234E+03`. Since a count is whole,
@@ -20,6 +31,7 @@ pub fn count(text: &str) -> Result<Option<u64>, String> {
     if is_none(text) {
         return Ok(None);
     }
+    let text = &plain_spelling(text);
     let groups: Vec<&str> = text.split(|c: char| c.is_whitespace() || ",.'’".contains(c)).collect();
     let grouped = groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
     let thousands = groups.concat().parse().ok().filter(|_| grouped);
@@ -37,9 +49,13 @@ pub fn flag(text: &str) -> Result<bool, String> {
     }
 }
 
+/// chhoto-url writes 0 for never, and MySQL 0000-00-00.
+pub fn is_no_time(text: &str) -> bool {
+    is_none(text) || text.bytes().all(|byte| b"0-:. ".contains(&byte))
+}
+
 pub fn time(text: &str, order: Option<Order>) -> Result<Option<Time>, String> {
-    // chhoto-url writes 0 for never, and MySQL 0000-00-00.
-    if is_none(text) || text.bytes().all(|byte| b"0-:. ".contains(&byte)) {
+    if is_no_time(text) {
         return Ok(None);
     }
     let unknown = || format!("{} is not a date such as 2024-05-31 12:00:00", quoted(text));
@@ -54,6 +70,21 @@ pub fn list(text: &str, only_bars: bool) -> Vec<String> {
     }
     let separator = if only_bars || !text.contains(',') { '|' } else { ',' };
     text.split(separator).map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+}
+
+/// Refuses a code or a parameter in whose place a spreadsheet has put an error, or a number such as
+/// `1.00E+05` for `1e5`.
+pub fn undamaged(text: &str) -> Result<&str, String> {
+    const ERRORS: [&str; 7] = ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!"];
+    let is_rewritten = (text.contains("E+") || text.contains("E-") && text.contains(['.', ',']))
+        && text.replace(',', ".").parse::<f64>().is_ok();
+    if is_rewritten || ERRORS.contains(&text) {
+        return Err(format!(
+            "a spreadsheet has put {} in place of what was there; format the column as text, or import the file as it was exported",
+            quoted(text)
+        ));
+    }
+    Ok(text)
 }
 
 /// Enough of a cell to find it by.
@@ -73,6 +104,7 @@ mod tests {
             "1.234",
             "1\u{202f}234",
             "1'234",
+            "１２３４",
             "1234.0",
             "1234,00",
             "1234.000",
