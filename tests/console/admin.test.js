@@ -1,8 +1,10 @@
 // Signing in, roles, domains, keys and the live view of the cluster.
 
 import assert from "node:assert/strict";
-import { button, cluster, inBrowser, refusalBeside, shows, signIn } from "./browser.js";
+import { button, cluster, inBrowser, refusalBeside, shows, signIn, useCluster } from "./browser.js";
 import { eventually } from "./cluster.js";
+
+useCluster({ nodes: 3 });
 
 inBrowser("a wrong key is refused beside its field, and signing out forgets a right one", async (page) => {
   await page.goto(`${cluster.url()}/-/console/`);

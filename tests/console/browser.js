@@ -3,7 +3,7 @@
 // Besides its own checks, every test fails on a script error, a breach of the Content Security
 // Policy, a request to another host, or a key in a URL.
 
-/** @import { Browser, Page } from "playwright-core" */
+/** @import { Browser, Locator, Page } from "playwright-core" */
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -20,17 +20,20 @@ export const cluster = new Cluster();
 /** @type {Browser | undefined} */
 let browser;
 
-before(async () => {
-  const executablePath = process.env.CHROMIUM ?? onPath;
-  assert.ok(executablePath, "chromium is not on PATH; install it, or name it in CHROMIUM");
-  browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-  await cluster.up();
-});
+/** Starts the browser and the file's cluster before its first test, and stops them after its last. @param {{nodes: number}} size */
+export function useCluster({ nodes }) {
+  before(async () => {
+    const executablePath = process.env.CHROMIUM ?? onPath;
+    assert.ok(executablePath, "chromium is not on PATH; install it, or name it in CHROMIUM");
+    browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+    await cluster.up(nodes);
+  });
 
-after(async () => {
-  await browser?.close();
-  await cluster.down();
-});
+  after(async () => {
+    await browser?.close();
+    await cluster.down();
+  });
+}
 
 /** @param {string} name @param {(page: Page) => Promise<void>} steps */
 export function inBrowser(name, steps) {
@@ -64,7 +67,7 @@ export async function signIn(page, { view = "", key = cluster.key, node = 1 } = 
   await button(page, "Sign out").waitFor();
 }
 
-/** @param {Page | import("playwright-core").Locator} within @param {string} name */
+/** @param {Page | Locator} within @param {string} name */
 export const button = (within, name) => within.getByRole("button", { name, exact: true });
 
 /**
@@ -80,3 +83,51 @@ export async function refusalBeside(page, label) {
   const [id] = String(await control.getAttribute("aria-describedby")).split(" ");
   return page.locator(`#${id}`).innerText();
 }
+
+/** @param {object} [fields] */
+export const newLink = (fields) => cluster.api("POST", "/links", { url: "https://example.com/", dedupe: false, ...fields });
+
+/** Makes a link, and opens its page. @param {Page} page @param {object} fields */
+export async function openNew(page, fields) {
+  const link = await newLink(fields);
+  await signIn(page, { view: `link?${new URLSearchParams({ code: link.code, domain: link.domain })}` });
+  await button(page, "Edit").waitFor();
+  return link;
+}
+
+/** Waits until a short URL answers so. @param {string} shortUrl @param {number} status @param {string | null} [location] */
+export const answers = (shortUrl, status, location = null) =>
+  eventually(async () => {
+    const response = await fetch(shortUrl, { method: "HEAD", redirect: "manual" });
+    assert.deepEqual([response.status, response.headers.get("location")], [status, location]);
+  });
+
+/** @param {Page} page @param {string} label */
+export const field = (page, label) => page.getByLabel(label, { exact: true });
+
+/** @param {Page} page @param {Record<string, string>} texts By label. */
+export async function type(page, texts) {
+  for (const [label, text] of Object.entries(texts)) await field(page, label).fill(text);
+}
+
+/** @param {Page} page @param {string} title */
+export async function openTab(page, title) {
+  await page.getByLabel("Sections").getByText(title).click();
+  await shows(page, "h1", [title]);
+}
+
+/** Presses the button of the open dialog, and waits until that has closed. @param {Page} page @param {string} verb */
+export async function confirm(page, verb) {
+  await button(page.getByRole("dialog"), verb).click();
+  await page.locator("dialog").waitFor({ state: "detached" });
+}
+
+/** Waits until an element has the focus. @param {Locator} element */
+export const hasFocus = (element) => element.and(element.page().locator(":focus")).waitFor();
+
+/** Waits until all of an element is on the screen, and nothing lies over it. @param {Locator} element */
+export const isInView = (element) =>
+  eventually(async () => assert.ok(await element.evaluate((own) => {
+    const { top, bottom, left, right } = own.getBoundingClientRect();
+    return [top + 2, bottom - 2].every((y) => own.contains(document.elementFromPoint((left + right) / 2, y)));
+  }), `${element} is out of view`));

@@ -1,4 +1,4 @@
-// Three real Linkraft processes on loopback, for the browser to talk to.
+// Real Linkraft processes on loopback, for the browser to talk to.
 
 import { spawn } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
@@ -40,8 +40,9 @@ export class Cluster {
   /** @type {Map<number, {http: string, peer: string, process?: import("node:child_process").ChildProcess}>} */
   #nodes = new Map();
 
-  async up() {
-    for (const id of [1, 2, 3]) this.#nodes.set(id, { http: await freeAddress(), peer: await freeAddress() });
+  /** @param {number} nodes */
+  async up(nodes) {
+    for (let id = 1; id <= nodes; id++) this.#nodes.set(id, { http: await freeAddress(), peer: await freeAddress() });
     for (const id of this.#nodes.keys()) this.start(id);
     await this.settled();
   }

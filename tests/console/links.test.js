@@ -1,23 +1,9 @@
 // Making, finding and changing links in the console.
 
 import assert from "node:assert/strict";
-import { button, cluster, inBrowser, refusalBeside, shows, signIn } from "./browser.js";
-import { eventually } from "./cluster.js";
+import { answers, button, cluster, inBrowser, openNew, refusalBeside, shows, signIn, useCluster } from "./browser.js";
 
-/** Makes a link, and opens its page. @param {import("playwright-core").Page} page @param {object} fields */
-async function openNew(page, fields) {
-  const link = await cluster.api("POST", "/links", { url: "https://example.com/", dedupe: false, ...fields });
-  await signIn(page, { view: `link?${new URLSearchParams({ code: link.code })}` });
-  await button(page, "Edit").waitFor();
-  return link;
-}
-
-/** @param {string} shortUrl @param {number} status @param {string | null} [location] */
-const answers = (shortUrl, status, location = null) =>
-  eventually(async () => {
-    const response = await fetch(shortUrl, { method: "HEAD", redirect: "manual" });
-    assert.deepEqual([response.status, response.headers.get("location")], [status, location]);
-  });
+useCluster({ nodes: 3 });
 
 inBrowser("a link is shortened, copied, followed and edited, and its click is charted", async (page) => {
   const destination = `${cluster.url(2)}/robots.txt`;
@@ -39,7 +25,7 @@ inBrowser("a link is shortened, copied, followed and edited, and its click is ch
 
   await page.getByRole("link", { name: "Details" }).click();
   await shows(page, ".tiles > :first-child dd", ["1"]);
-  await shows(page, ".ranks .clip", ["(direct)", "desktop"]);
+  await shows(page, ".ranks .name", ["(direct)", "desktop"]);
   assert.match(String(await page.locator(".columns [role]").getAttribute("aria-label")), /: 1 click$/);
 
   await button(page, "Edit").click();
@@ -57,7 +43,7 @@ inBrowser("titles, tags, URLs and referrers made of HTML stay text", async (page
   await shows(page, ".wide dd", [link.url]);
   await shows(page, ".tiles > :first-child dd", ["1"]);
   const { referrers } = await cluster.api("GET", `/links/${encodeURIComponent(link.code)}/stats`);
-  await shows(page, ".pair > :first-child .clip", Object.keys(referrers));
+  await shows(page, ".pair > :first-child .name", Object.keys(referrers));
 
   await page.getByRole("link", { name: "<i>tag</i>" }).click();
   await shows(page, ".links .title", [title]);

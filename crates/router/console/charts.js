@@ -1,5 +1,6 @@
 // Charts of clicks, as plain elements that follow the page's width and theme.
 
+import { serverNow } from "./api.js";
 import { h, sized } from "./dom.js";
 import { count, counted, percent } from "./format.js";
 
@@ -19,7 +20,7 @@ function ceiling(value) {
 /** A column for each of the last `days` UTC dates. @param {Record<string, number>} byDay @param {number} days */
 export function dayChart(byDay, days) {
   /** @param {number} index */
-  const dateAt = (index) => new Date(Date.now() - (days - 1 - index) * DAY_MS);
+  const dateAt = (index) => new Date(serverNow() - (days - 1 - index) * DAY_MS);
   const clicks = Array.from({ length: days }, (_, index) => byDay[dateAt(index).toISOString().slice(0, 10)] ?? 0);
   const top = ceiling(Math.max(...clicks));
   const total = `${counted(clicks.reduce((sum, one) => sum + one), "click")} in ${days} days`;
@@ -51,7 +52,7 @@ export function rankChart(counts) {
   }
   return h("ul", { class: "ranks" }, rows.map(([name, value]) =>
     h("li", {},
-      h("span", { class: "clip", title: name }, name),
+      h("span", { class: "name" }, name),
       h("strong", {}, count(value)),
       h("span", { class: "muted" }, percent(Math.round((value / total) * 1000) / 1000)),
       sized(value / total, { class: "meter" }))));

@@ -2,6 +2,8 @@
 
 /** @import { Child } from "./types.d.ts" */
 
+import { bookmarkFocus } from "./focus.js";
+
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
 
 /**
@@ -19,9 +21,25 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
-/** Replaces an element's children. @param {Element} element @param {Child[]} children */
+/** Replaces an element's children. A focus among them stays among them. @param {Element} element @param {Child[]} children */
 export function fill(element, ...children) {
+  const refocus = element.contains(document.activeElement) ? bookmarkFocus() : null;
   element.replaceChildren(...flatten(children));
+  refocus?.();
+}
+
+/** @type {WeakMap<Element, string>} */
+const drawnStates = new WeakMap();
+
+/**
+ * Fills an element only if `state` differs from last time, so that a selection or a click in it is not disturbed.
+ * @param {Element} element @param {unknown} state @param {() => Child} build
+ */
+export function redraw(element, state, build) {
+  const text = JSON.stringify([state]);
+  if (drawnStates.get(element) === text) return;
+  drawnStates.set(element, text);
+  fill(element, build());
 }
 
 /** @param {Child} child @returns {(Node | string)[]} */

@@ -1,6 +1,4 @@
-// Numbers, times and addresses as people read them.
-
-/** @import { Domain } from "./types.d.ts" */
+// Numbers and times as people read them.
 
 /** @param {number} value */
 export const count = (value) => value.toLocaleString();
@@ -29,15 +27,3 @@ export const day = (time) => new Date(time).toLocaleDateString(undefined, { date
 
 /** @param {string} time */
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-
-/** @param {string} url */
-export const bare = (url) => url.replace(/^https?:\/\//, "");
-
-/** A domain's value and label in a menu. @param {Domain} domain @returns {[string, string]} */
-export const domainOption = ({ host, base_url }) => [host, host === "default" ? `${bare(base_url)} (default)` : host];
-
-/** Why something failed. The server's reasons start in lower case. @param {unknown} error */
-export function reason(error) {
-  const text = error instanceof Error ? error.message : String(error);
-  return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
-}

@@ -1,95 +1,98 @@
-// Fields and forms. A refusal appears beside the field that the server names.
+// Sending a form. A refusal, the browser's or the server's, appears beside its field and in view.
 
 /** @import { Child } from "./types.d.ts" */
-/** @import { Attributes } from "./dom.js" */
+/** @import { Control, Values } from "./fields.js" */
 
 import { Problem } from "./api.js";
-import { h } from "./dom.js";
-import { reason } from "./format.js";
+import { fill, h, redraw } from "./dom.js";
+import { offeredControls, valuesOf } from "./fields.js";
+import { bookmarkFocus } from "./focus.js";
+import { reason } from "./messages.js";
 
-/** A form's texts by field name; a ticked box is "on". @typedef {Record<string, string>} Values */
-
-let nextId = 0;
-
-/** @param {string} label @param {HTMLInputElement | HTMLSelectElement} control @param {string} [hint] */
-export function field(label, control, hint) {
-  control.id = `field-${nextId++}`;
-  control.setAttribute("aria-describedby", `${control.id}-error ${control.id}-hint`);
-  return h("div", { class: "field" },
-    h("label", { for: control.id }, label),
-    control,
-    h("p", { class: "error", id: `${control.id}-error`, role: "alert" }),
-    hint && h("p", { class: "hint", id: `${control.id}-hint` }, hint));
+/** A refusal that the console itself makes, with a reason for each field at fault. */
+export class Refusal extends Error {
+  /** @param {Record<string, Child>} reasons */
+  constructor(reasons) {
+    super("Some fields were refused.");
+    this.reasons = reasons;
+  }
 }
 
-/** @param {string} name @param {Attributes} [attributes] */
-export const input = (name, attributes) =>
-  h("input", { name, autocomplete: "off", autocapitalize: "none", spellcheck: "false", ...attributes });
+/** @param {Control} control */
+function whyInvalid({ validity, type, validationMessage }) {
+  if (!validity.badInput) return validity.valueMissing ? "This cannot be empty." : validationMessage;
+  return type === "number" ? "This is not a number." : "Finish the date and time, or clear them.";
+}
 
-/** @param {string} name @param {[string, string][]} options Values and their labels. @param {string} [chosen] */
-export const select = (name, options, chosen) =>
-  h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
-
-/** @param {string} label @param {string} name @param {boolean} [checked] */
-export const checkbox = (label, name, checked) =>
-  h("label", { class: "check" }, h("input", { type: "checkbox", name, checked }), label);
-
-/**
- * One of a few, each with its explanation.
- * @param {string} legend @param {string} name @param {Record<string, string>} options @param {string} chosen
- */
-export const choices = (legend, name, options, chosen) =>
-  h("fieldset", { class: "choices" }, h("legend", {}, legend),
-    Object.entries(options).map(([value, text]) =>
-      h("label", {}, h("input", { type: "radio", name, value, checked: value === chosen }),
-        h("strong", {}, value), h("span", { class: "muted" }, text))));
-
-/** @param {HTMLFormElement} element @returns {Values} */
-export const valuesOf = (element) =>
-  Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, String(value)]));
-
-/** @param {string} [text] */
-export const listOf = (text = "") => text.split(",").map((item) => item.trim()).filter(Boolean);
-
-/** @param {string} [text] */
-export const numberOf = (text) => (text ? Number(text) : null);
+/** Fields behind a summary, which counts those that are filled in, since they are sent even while it is closed. @param {Child} fields */
+export function moreOptions(fields) {
+  const [tally, body] = [h("span"), h("div", { class: "fields" }, fields)];
+  const blank = valuesOf(body);
+  const recount = () => {
+    const filled = Object.entries(valuesOf(body)).filter(([name, value]) => value !== blank[name]).length;
+    redraw(tally, filled, () => filled > 0 && ` · ${filled} set`);
+  };
+  return h("details", { input: recount, set: recount }, h("summary", {}, "More options", tally), body);
+}
 
 /**
- * The fields of `after` that differ from `before`. An edit sends only those, so a value that a
- * field cannot show in full stays as it is.
- * @param {Record<string, unknown>} before @param {Record<string, unknown>} after
+ * A form that runs `action`, once at a time, and shows why it failed. Its fields are locked
+ * meanwhile, because what was typed then would go with the form. One that `stays` is not locked.
+ * @param {(values: Values) => Promise<unknown>} action @param {Child} fields @param {Child} buttons
  */
-export const changes = (before, after) =>
-  Object.fromEntries(Object.entries(after).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(before[name])));
-
-/**
- * A form that runs `action`, once at a time, and shows why it failed.
- * @param {(values: Values) => Promise<unknown>} action @param {Child} fields @param {Child} [buttons]
- */
-export function form(action, fields, buttons) {
+export function form(action, fields, buttons, { stays = false } = {}) {
   const general = h("p", { class: "error", role: "alert" });
-  const element = h("form", { submit }, fields, general, buttons);
+  const lock = h("fieldset", { role: "none" }, fields);
+  let hasTyped = false;
+  // The browser's own check says nothing about a field that it cannot show.
+  /** @type {HTMLFormElement} */
+  const element = h("form", { novalidate: true, submit, input: () => (hasTyped = true) },
+    h("div", { class: "body" }, lock), h("footer", {}, general, buttons));
 
   /** @param {Event} event */
   async function submit(event) {
     event.preventDefault();
     if (element.ariaBusy) return;
-    element.ariaBusy = "true";
-    for (const old of element.querySelectorAll(".error")) old.textContent = "";
+    hasTyped = false;
+    for (const old of element.querySelectorAll(".error")) fill(old);
     for (const old of element.querySelectorAll("[aria-invalid]")) old.ariaInvalid = null;
+    const invalid = offeredControls(element).filter((control) => !control.checkValidity());
+    if (invalid.length) return refuse(Object.fromEntries(invalid.map((control) => [control.name, whyInvalid(control)])));
+
+    const refocus = bookmarkFocus();
+    setBusy(true);
     try {
       await action(valuesOf(element));
+      setBusy(false);
     } catch (error) {
-      const control = error instanceof Problem && element.elements.namedItem(error.field ?? "");
-      const beside = control instanceof HTMLElement && document.getElementById(`${control.id}-error`);
-      (beside || general).textContent = reason(error);
-      if (!beside) return;
-      control.closest("details")?.setAttribute("open", "");
-      control.ariaInvalid = "true";
-      control.focus();
-    } finally {
-      element.ariaBusy = null;
+      setBusy(false);
+      if (!stays) refocus();
+      refuse(error instanceof Refusal ? error.reasons : { [(error instanceof Problem && error.field) || ""]: reason(error) });
     }
   }
+
+  /** @param {boolean} isBusy */
+  function setBusy(isBusy) {
+    element.ariaBusy = isBusy ? "true" : null;
+    if (stays) return;
+    if (isBusy) /** @type {HTMLElement | null} */ (element.querySelector("button:not([type])"))?.focus();
+    lock.disabled = isBusy;
+  }
+
+  /** @param {Record<string, Child>} reasons */
+  function refuse(reasons) {
+    const refused = offeredControls(element).filter((control) => control.name in reasons && control.id);
+    for (const control of refused) {
+      fill(element.querySelector(`#${control.id}-error`) ?? general, reasons[control.name]);
+      control.closest("details")?.setAttribute("open", "");
+      control.ariaInvalid = "true";
+    }
+    const others = Object.entries(reasons).filter(([name]) => !refused.some((control) => control.name === name));
+    fill(general, others.map(([, why]) => why));
+    // Moving the focus would send the rest of a word to another field.
+    if (!hasTyped) refused[0]?.focus({ preventScroll: true });
+    (refused[0]?.closest(".field") ?? general).scrollIntoView({ block: "nearest" });
+  }
+
   return element;
 }

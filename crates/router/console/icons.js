@@ -10,6 +10,7 @@ const PATHS = {
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   domain: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0h18M12 3c-5 5-5 13 0 18 5-5 5-13 0-18",
   edit: "M4 20v-4L16 4l4 4L8 20zM13 7l4 4",
+  info: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 11v5M12 8v.1",
   key: "M3 16a4.5 4.5 0 1 0 9 0 4.5 4.5 0 1 0-9 0M11 12.5 20 4M16.5 7.5l3 3",
   link: "m9.5 14.5 5-5M11 6.5l1.5-1.5a4.6 4.6 0 0 1 6.5 6.5L17.5 13M13 17.5 11.5 19A4.6 4.6 0 0 1 5 12.5L6.5 11",
   pause: "M9 5v14M15 5v14",
@@ -32,7 +33,7 @@ export function icon(name) {
   return svg;
 }
 
-/** @param {string} label @param {() => unknown} click @param {Icon} [name] @param {string} [kind] */
+/** @param {string} label @param {(event: Event) => unknown} click @param {Icon} [name] @param {string} [kind] */
 export const button = (label, click, name, kind) =>
   h("button", { type: "button", class: kind, click }, name && icon(name), label);
 

@@ -4,8 +4,8 @@
 /** @import { Icon } from "./icons.js" */
 
 import { h } from "./dom.js";
-import { reason } from "./format.js";
 import { button, icon } from "./icons.js";
+import { reason } from "./messages.js";
 
 export const loading = () =>
   h("div", { class: "loading", role: "status", "aria-label": "Loading" }, [1, 2, 3, 4].map(() => h("div")));

@@ -28,6 +28,7 @@ export interface Link {
   visits?: number;
   redirect_status?: number;
   forward_query?: boolean;
+  confirm?: boolean;
   disabled?: boolean;
   shared?: boolean;
   deleted_at?: string;
@@ -50,18 +51,24 @@ export interface Stats {
 export interface Domain {
   host: string;
   aliases: string[];
+  imported_hosts: string[];
+  catch_all: boolean;
   base_url: string;
+  root_url: string | null;
   preset: string;
   strategy: string;
   alphabet: string;
   length: number;
   drawn_length?: number;
   ignore_case: boolean;
+  scatter: boolean;
+  epoch?: string;
   miss_limit: number;
   serve_stale_secs: number;
   schemes: string[];
   sample_code: string;
   usage?: { links: number; codes: number; used: number };
+  takes_over?: { hosts: string[]; links?: number; detail: string };
 }
 
 export interface Member {
@@ -107,8 +114,6 @@ export interface Context {
   query: URLSearchParams;
   /** Fires when the user leaves the view. */
   signal: AbortSignal;
-  /** Builds the view again, from fresh answers. */
-  reload: () => void;
 }
 
 export type Child = Node | string | false | null | undefined | Child[];

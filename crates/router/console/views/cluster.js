@@ -2,9 +2,11 @@
 
 /** @import { Cluster, Context, Group, Member } from "../types.d.ts" */
 
-import { poll, read } from "../api.js";
+import { read } from "../api.js";
 import { badge, facts, fill, h, heading, panel } from "../dom.js";
-import { bytes, count, reason } from "../format.js";
+import { bytes, count, counted } from "../format.js";
+import { poll } from "../live.js";
+import { reason } from "../messages.js";
 import { notice } from "../states.js";
 
 const PAUSE_MS = 500;
@@ -33,7 +35,7 @@ function health(cluster) {
 const nodeHead = (node, all) => h("th", { scope: "col" },
   h("strong", {}, `Node ${node.id}`), " ",
   !node.up ? badge("Down", "bad") : node.leaving ? badge("Draining", "warn") : badge("Up", "good"),
-  h("small", { class: "clip" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
+  h("small", { class: "place" }, [node.peer, node.zone].filter(Boolean).join(" · ")),
   node.up
     ? [h("small", {}, h("span", {}, `Leads ${node.leaders} of ${node.replicas}`), h("span", {}, bytes(node.disk_bytes ?? 0))),
       node.disk_free_bytes !== undefined && h("small", node.disk_low ? { class: "error" } : {},
@@ -62,7 +64,7 @@ function grid(cluster, before) {
   const rows = [...groupsOf(cluster)].map(([name, group]) => h("tr", {},
     h("th", { scope: "row" }, name,
       group.leader === null ? h("small", { class: "error" }, "No leader")
-      : h("small", {}, group.links === undefined ? "Domains, keys" : `${count(group.links)} links`)),
+      : h("small", {}, group.links === undefined ? "Domains, keys" : counted(group.links, "link"))),
     cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
   const heads = cluster.nodes.map((node) => nodeHead(node, cluster.nodes));
   return h("table", {}, h("thead", {}, h("tr", {}, h("td"), heads)), h("tbody", {}, rows));

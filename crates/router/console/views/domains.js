@@ -1,50 +1,84 @@
-// Domains: how each makes its codes, and how full its code space is.
+// Domains: their hosts, how each makes its codes, and how full its code space is.
 
-/** @import { Context, Domain } from "../types.d.ts" */
-/** @import { Values } from "../forms.js" */
+/** @import { Context, Domain, Key } from "../types.d.ts" */
+/** @import { Page } from "./domain-actions.js" */
 
-import { read, search, write } from "../api.js";
-import { formDialog, toast } from "../dialogs.js";
-import { badge, facts, h, heading, sized } from "../dom.js";
-import { bare, count, counted, domainOption, percent, roughly } from "../format.js";
-import { changes, choices, field, input, listOf, numberOf, valuesOf } from "../forms.js";
+import { domainName, readableBase, readableHost, readableUrl } from "../addresses.js";
+import { read, search } from "../api.js";
+import { toast } from "../dialogs.js";
+import { badge, facts, fill, h, heading, redraw, sized } from "../dom.js";
+import { count, counted, percent, roughly } from "../format.js";
 import { button, iconButton } from "../icons.js";
+import { watch } from "../live.js";
+import { notice } from "../states.js";
+import { add, edit, release, remove } from "./domain-actions.js";
+import { hasNeverHadLink } from "./domain-fields.js";
 
 const FILLING_UP = 0.8;
-const PRESETS = {
-  hash: "The same URL gives the same link: k3Tq9Zb",
-  counter: "Short, and easy to guess: 00004Fz",
-  private: "Hard to guess: R8mW2xPq7L",
-  print: "Easy to type, in any case: 7kq3m",
-  snowflake: "Sorts by time: 0B4kR7m2XqA",
-};
+const PAUSE_MS = 5000;
+
+/** @returns {Promise<[{domains: Domain[]}, {keys: Key[]}]>} */
+const load = () => Promise.all([read("/domains"), read("/keys")]);
 
 /** @param {Context} context */
-export async function domainsView({ me, reload }) {
-  /** @type {{domains: Domain[]}} */
-  const { domains } = await read("/domains");
+export async function domainsView({ me, signal }) {
+  const first = await load();
+  const [takeover, cards] = [h("div"), h("div", { class: "pair" })];
+  const live = watch(signal, load, show, PAUSE_MS);
+  /** @type {Page} */
+  const page = { me, domains: [], refresh: live.refresh, report };
+
+  /** @param {Awaited<ReturnType<typeof load>>} answers */
+  function show([{ domains }, { keys }]) {
+    page.domains = domains;
+    // A sample code is drawn afresh for each answer, and a Snowflake domain's use grows with the time.
+    const lasting = domains.map(({ usage, ...domain }) => [{ ...domain, sample_code: "" }, usage?.links, percent(usage?.used ?? 0)]);
+    redraw(cards, [lasting, keys], () => domains.map((domain) => card(domain, keys, page)));
+    if (!domains.some(({ host }) => host === takeover.dataset.host)) fill(takeover);
+  }
+
+  /** @param {Domain} answer */
+  function report({ host, takes_over }) {
+    if (!takes_over) return;
+    if (signal.aborted) toast(takes_over.detail);
+    takeover.dataset.host = host;
+    fill(takeover, notice(takes_over.detail));
+    takeover.firstElementChild?.scrollIntoView({ block: "nearest" });
+  }
+
+  live.set(first);
   return [
     heading("Domains", "Each has its own links, and its own way to make codes.",
-      !me.domain && button("Add domain", () => add(reload), "plus", "primary")),
-    h("div", { class: "pair" }, domains.map((domain) => card(domain, () => edit(domain, !me.domain, reload)))),
+      !me.domain && button("Add domain", () => add(page), "plus", "primary")),
+    live.trouble,
+    takeover,
+    cards,
   ];
 }
 
 /** Snowflake codes are used up by time, not by links. @param {Domain} domain @param {number} codes */
 const space = ({ strategy }, codes) => (strategy === "snowflake" ? "its 69 years" : `${roughly(codes)} codes`);
 
-/** @param {Domain} domain @param {() => void} change */
-function card(domain, change) {
+/** @param {Domain} domain @param {Key[]} keys @param {Page} page */
+function card(domain, keys, page) {
   const { host, usage } = domain;
   const isFull = usage && usage.used >= FILLING_UP;
+  const mayChangeHosts = !page.me.domain;
+  const imported = domain.imported_hosts.map((one) => h("li", {},
+    readableHost(one), mayChangeHosts && iconButton(`Release ${readableHost(one)}`, () => release(domain, one, page), "close")));
   return h("section", { class: "card panel domain" },
     h("header", {},
-      h("h2", { class: "clip" }, domainOption(domain)[1]), badge(domain.preset, "accent"), isFull && badge("Filling up", "warn"),
-      iconButton(`Edit ${host}`, change, "edit")),
-    h("p", { class: "sample mono", title: "A sample code, not a link" }, `${bare(domain.base_url)}/`, h("strong", {}, domain.sample_code)),
+      h("div", { class: "named" },
+        h("h2", {}, domainName(domain)), badge(domain.preset, "accent"), isFull && badge("Filling up", "warn")),
+      mayChangeHosts && host !== "default" && hasNeverHadLink(domain)
+        && iconButton(`Remove ${readableHost(host)}`, () => remove(domain, keys, page), "trash"),
+      iconButton(`Edit ${readableHost(host)}`, () => edit(domain, page), "edit")),
+    h("p", { class: "sample mono", title: "A sample code, not a link" },
+      `${readableBase(domain.base_url)}/`, h("strong", {}, domain.sample_code)),
     usage
       ? h("div", { class: isFull ? "usage warn" : "usage" },
-        h("a", { href: `#/links${search({ domain: host })}` }, counted(usage.links, "link")),
+        h("a", { href: `#/links${search({ domain: host, deleted: "on" })}`, title: "Deleted ones included", "data-focus": host },
+          counted(usage.links, "link")),
         h("span", { class: "muted" }, `${percent(usage.used)} of ${space(domain, usage.codes)}`),
         sized(usage.used, { class: "meter" }))
       : h("p", { class: "muted" }, "Its links cannot be counted while a shard is out of reach."),
@@ -52,66 +86,11 @@ function card(domain, change) {
       Length: String(domain.length),
       Alphabet: `${domain.alphabet.length} characters${domain.ignore_case ? ", any case" : ""}`,
       "Miss limit": domain.miss_limit ? `${count(domain.miss_limit)} a minute` : "None",
-      Aliases: domain.aliases.join(", "),
+      "Stale redirects": domain.serve_stale_secs ? counted(domain.serve_stale_secs, "second") : "None",
+      "Unlisted hosts": host === "default" && (domain.catch_all ? "Reach this domain" : "Reach no domain"),
+      Aliases: domain.aliases.map(readableHost).join(", "),
+      "Imported hosts": imported.length > 0 && h("ul", { class: "hosts" }, imported),
+      "Home page": domain.root_url && readableUrl(domain.root_url),
       "More schemes": domain.schemes.join(", "),
     }));
-}
-
-/** @param {Domain} [domain] */
-const hostFields = (domain) => [
-  field("Base URL", input("base_url", { value: domain?.base_url, placeholder: "https://HOST" }), "What stands before the code."),
-  field("Aliases", input("aliases", { value: domain?.aliases.join(", ") }), "More hosts, separated by commas."),
-];
-
-/** @param {Domain} [domain] */
-function policyFields(domain) {
-  /** @param {string} name @param {number} [value] */
-  const number = (name, value) => input(name, { type: "number", min: 0, value, placeholder: "As the preset" });
-  const drawn = domain?.drawn_length;
-  return [
-    drawn
-      ? field("Length of random codes", number("drawn_length", drawn), "It can only grow.")
-      : domain?.strategy !== "snowflake" && field("Code length", number("length", domain?.length), domain && "It can only grow."),
-    field("Miss limit", number("miss_limit", domain?.miss_limit), "404s a minute for each visitor; 0 is no limit."),
-    field("Stale redirects", number("serve_stale_secs", domain?.serve_stale_secs), "Seconds that a cut-off router goes on."),
-    field("More schemes", input("schemes", { value: domain?.schemes.join(", "), placeholder: "mailto, tel" }), "Besides http and https."),
-  ];
-}
-
-/** @param {Values} values */
-const settings = (values) => ({
-  base_url: values.base_url?.trim() || null,
-  aliases: listOf(values.aliases),
-  alphabet: values.alphabet || null,
-  length: numberOf(values.length),
-  drawn_length: numberOf(values.drawn_length),
-  miss_limit: numberOf(values.miss_limit),
-  serve_stale_secs: numberOf(values.serve_stale_secs),
-  schemes: listOf(values.schemes),
-});
-
-/** @param {() => void} reload */
-function add(reload) {
-  formDialog({ title: "Add a domain", verb: "Add domain" }, [
-    field("Host", input("host", { required: true, placeholder: "go.example.com" }), "Point its DNS record at this cluster."),
-    choices("Preset, which cannot change later", "preset", PRESETS, "hash"),
-    h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" },
-      hostFields(), policyFields(),
-      field("Alphabet", input("alphabet", { placeholder: "As the preset" }), "base62, base36, print, or the characters."))),
-  ], async (values) => {
-    await write("POST", "/domains", { host: values.host?.trim(), preset: values.preset, ...changes(settings({}), settings(values)) });
-    toast("Domain added");
-    reload();
-  });
-}
-
-/** @param {Domain} domain @param {boolean} mayChangeHosts @param {() => void} reload */
-function edit(domain, mayChangeHosts, reload) {
-  const fields = h("div", { class: "fields" }, mayChangeHosts && hostFields(domain), policyFields(domain));
-  const editor = formDialog({ title: `Edit ${domain.host}`, verb: "Save" }, fields, async (values) => {
-    await write("PATCH", `/domains/${encodeURIComponent(domain.host)}`, changes(before, settings(values)));
-    toast("Domain saved");
-    reload();
-  });
-  const before = settings(valuesOf(editor));
 }

@@ -1,30 +1,29 @@
 // The list of links, with its search, filters and pages.
 
-/** @import { Context, Domain, Link, Page } from "../types.d.ts" */
-/** @import { Values } from "../forms.js" */
+/** @import { Context, Domain, Page } from "../types.d.ts" */
+/** @import { Values } from "../fields.js" */
 
+import { domainOption, readableHost } from "../addresses.js";
 import { may, read, search } from "../api.js";
-import { copy } from "../dialogs.js";
 import { fill, h, heading } from "../dom.js";
-import { bare, count, day, domainOption, moment } from "../format.js";
-import { checkbox, input, select, valuesOf } from "../forms.js";
-import { button, iconButton } from "../icons.js";
-import { linkPage, showQr, stateBadge, tagLinks } from "../link-parts.js";
+import { box, checkbox, input, select, valuesOf } from "../fields.js";
+import { button } from "../icons.js";
+import { lastList, rememberList } from "../last-list.js";
 import { empty, failed, loading } from "../states.js";
+import { linkRows } from "./link-rows.js";
 import { shortenBox } from "./shorten.js";
 
 const PAGE_LINKS = 25;
 /** The server looks at a bounded number of links for each call, so a rare match takes several. */
 const CALLS_PER_PAGE = 10;
 const TYPING_PAUSE_MS = 250;
-const ROW_TAGS = 3;
 
-/** @param {Values} filters @param {string | undefined} cursor @param {() => boolean} isWanted @returns {Promise<Page>} */
-async function gather(filters, cursor, isWanted) {
+/** @param {Values} filters @param {string | undefined} cursor @param {AbortSignal} signal @returns {Promise<Page>} */
+async function gather(filters, cursor, signal, mostCalls = CALLS_PER_PAGE) {
   /** @type {Page} */
   const found = { links: [], next: cursor ?? null };
-  for (let calls = 0; calls < CALLS_PER_PAGE && isWanted(); calls++) {
-    const query = { ...filters, deleted: "deleted" in filters, limit: PAGE_LINKS - found.links.length, cursor: found.next };
+  for (let calls = 0; calls < mostCalls && !signal.aborted; calls++) {
+    const query = { ...filters, deleted: Boolean(filters.deleted), limit: PAGE_LINKS - found.links.length, cursor: found.next };
     /** @type {Page} */
     const page = await read(`/links${search(query)}`);
     found.links.push(...page.links);
@@ -34,32 +33,19 @@ async function gather(filters, cursor, isWanted) {
   return found;
 }
 
-/** @param {Link} link */
-function row(link) {
-  const hiddenTags = (link.tags?.length ?? 0) - ROW_TAGS;
-  return h("li", {},
-    h("div", { class: "what" },
-      h("div", { class: "top" },
-        h("a", { class: "clip short", href: linkPage(link) }, bare(link.short_url)), stateBadge(link),
-        link.title && h("bdi", { class: "clip title", title: link.title }, link.title)),
-      h("p", { class: "clip muted", title: link.url }, link.url)),
-    h("div", { class: "tags" }, tagLinks(link.tags?.slice(0, ROW_TAGS)), hiddenTags > 0 && h("span", { class: "muted" }, `+${hiddenTags}`)),
-    h("p", { class: "clicks" }, h("strong", {}, count(link.clicks)), link.clicks === 1 ? " click" : " clicks"),
-    h("time", { class: "muted", datetime: link.created_at, title: moment(link.created_at) }, day(link.created_at)),
-    h("div", { class: "share" }, !link.deleted_at && [
-      iconButton(`Copy ${bare(link.short_url)}`, () => copy(link.short_url), "copy"),
-      iconButton(`QR code of ${bare(link.short_url)}`, () => showQr(link), "qr"),
-    ]));
-}
-
 /** @param {Context} context */
 export async function linksView({ me, query, signal }) {
   /** @type {{domains: Domain[]}} */
   const { domains } = await read("/domains");
-  const list = h("div", { tabindex: -1 }, loading());
-  /** The cursor of each page after the first, up to this one. Back returns to it. @type {string[]} */
-  let cursors = history.state ?? [];
-  let latest = 0;
+  if (signal.aborted) return null;
+  const list = h("div", { class: "list", tabindex: -1, click: noteOpened }, loading());
+  const last = lastList();
+  const isReturn = last.address === location.hash;
+  /** The cursor of each page after the first, up to this one. @type {string[]} */
+  let cursors = history.state ?? (isReturn ? last.cursors : []);
+  /** Fires when the page of links is replaced. */
+  let shown = new AbortController();
+  signal.addEventListener("abort", () => shown.abort());
   let typing = 0;
 
   const domain = select("domain", [["", "All domains"], ...domains.map(domainOption)], query.get("domain") ?? "");
@@ -68,26 +54,48 @@ export async function linksView({ me, query, signal }) {
     input("q", { type: "search", "aria-label": "Search", placeholder: "Search codes, URLs, titles and tags", value: query.get("q") ?? "" }),
     input("tag", { "aria-label": "Filter by tag", placeholder: "Tag", value: query.get("tag") ?? "" }),
     domains.length > 1 && domain,
-    checkbox("Show deleted", "deleted", query.has("deleted")));
+    checkbox("Show deleted", box("deleted", query.has("deleted"))));
+
+  /** Puts the filters and the page into the address, and gives the filters. @param {string[]} to */
+  function moveTo(to) {
+    const values = Object.fromEntries(Object.entries(valuesOf(filters)).map(([name, text]) => [name, text.trim()]));
+    cursors = to;
+    history.replaceState(cursors, "", `#/links${search(values)}`);
+    rememberList({ address: location.hash, cursors });
+    return values;
+  }
+
+  /** @param {Event} event */
+  function noteOpened({ target }) {
+    const opened = target instanceof Element && target.closest("li")?.querySelector(".short")?.getAttribute("href");
+    if (!opened || !target.closest("a")) return;
+    // The last letters of a search may be too new to be in the address.
+    moveTo(typing ? [] : cursors);
+    rememberList({ ...lastList(), opened });
+  }
 
   function refilter() {
     clearTimeout(typing);
-    typing = window.setTimeout(() => show([]), TYPING_PAUSE_MS);
+    typing = window.setTimeout(() => {
+      typing = 0;
+      show([]);
+    }, TYPING_PAUSE_MS);
   }
 
   /** @param {string[]} to */
   async function show(to) {
     if (signal.aborted) return;
-    const mine = ++latest;
-    const isWanted = () => mine === latest && !signal.aborted;
-    const values = Object.fromEntries(Object.entries(valuesOf(filters)).map(([name, text]) => [name, text.trim()]));
-    cursors = to;
-    history.replaceState(cursors, "", `#/links${search(values)}`);
+    shown.abort();
+    const { signal: mine } = (shown = new AbortController());
+    const values = moveTo(to);
     list.ariaBusy = "true";
-    const content = await gather(values, cursors.at(-1), isWanted).then(
-      (page) => [page.links.length ? h("ul", { class: "links" }, page.links.map(row)) : nothing(page, values), pager(page)],
-      (error) => failed(error, () => show(cursors)));
-    if (!isWanted()) return;
+    // A search can look through many links, so only its first call is repeated.
+    const reread = async () => (await gather(values, to.at(-1), mine, 1)).links;
+    const showNewer = () => (list.contains(document.activeElement) ? turn(to) : show(to));
+    const content = await gather(values, to.at(-1), mine).then(
+      (page) => [linkRows(page.links, mine, reread, showNewer), !page.links.length && nothing(page, values), pager(page)],
+      (error) => failed(error, () => show(to)));
+    if (mine.aborted) return;
     list.ariaBusy = null;
     fill(list, content);
   }
@@ -118,10 +126,20 @@ export async function linksView({ me, query, signal }) {
       h("button", { disabled: !next, click: () => next && turn([...cursors, next]) }, "Older"));
   }
 
-  show(cursors);
+  /** Puts the user back on the row that they left by, unless they have begun something else. */
+  function returnToRow() {
+    const row = [...list.querySelectorAll("a")].find((link) => link.getAttribute("href") === last.opened);
+    if (!row || !isReturn || !document.activeElement?.matches("body, [tabindex='-1']")) return;
+    row.focus({ preventScroll: true });
+    row.closest("li")?.scrollIntoView({ block: "nearest" });
+  }
+
+  const shorten = may(me, "write") ? shortenBox(me, signal, () => show([])) : null;
+  shorten?.setDomains(domains);
+  show(cursors).then(returnToRow);
   return [
-    heading("Links", me.domain ? `Those of ${me.domain}, newest first.` : "Every short link, newest first."),
-    may(me, "write") && shortenBox(domains, () => show([])),
+    heading("Links", me.domain ? `Those of ${readableHost(me.domain)}, newest first.` : "Every short link, newest first."),
+    shorten?.element,
     h("section", { class: "card flush" }, filters, list),
   ];
 }

@@ -2,14 +2,15 @@
 
 import { Problem, send, storeKey } from "../api.js";
 import { h } from "../dom.js";
-import { checkbox, field, form, input } from "../forms.js";
+import { box, checkbox, field, input } from "../fields.js";
+import { form } from "../forms.js";
 import { notice } from "../states.js";
 
 export const brand = () => h("span", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "Linkraft");
 
 /** @param {() => unknown} done @param {string} [why] Why the last session ended. */
 export function signInView(done, why) {
-  /** @param {import("../forms.js").Values} values */
+  /** @param {import("../fields.js").Values} values */
   async function signIn(values) {
     const key = values.key?.trim() ?? "";
     if (!/^[ -~]+$/.test(key)) {
@@ -18,7 +19,7 @@ export function signInView(done, why) {
     await send("/me", { key }).catch((/** @type {Problem} */ problem) => {
       throw Object.assign(problem, { field: "key" });
     });
-    storeKey(key, "stay" in values);
+    storeKey(key, Boolean(values.stay));
     done();
   }
 
@@ -30,6 +31,6 @@ export function signInView(done, why) {
       why && notice(why),
       form(signIn,
         [field("API key", key, "A new server writes its first key to admin.key in its data folder."),
-          checkbox("Stay signed in on this device", "stay")],
+          checkbox("Stay signed in on this device", box("stay"))],
         h("button", { class: "primary" }, "Sign in"))));
 }

@@ -19,10 +19,12 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "chevron.svg" "icon.svg";
     "text/css; charset=utf-8": "base.css" "parts.css" "views.css";
     "text/javascript; charset=utf-8":
-        "api.js" "charts.js" "dialogs.js" "dom.js" "format.js" "forms.js" "icons.js"
-        "link-fields.js" "link-parts.js" "main.js" "states.js"
-        "views/cluster.js" "views/domains.js" "views/keys.js" "views/link.js" "views/links.js"
-        "views/shorten.js" "views/sign-in.js";
+        "addresses.js" "api.js" "charts.js" "dialogs.js" "dom.js" "editor.js" "fields.js" "focus.js"
+        "format.js" "forms.js" "icons.js" "last-list.js" "link-fields.js" "link-parts.js" "live.js"
+        "main.js" "messages.js" "new-keys.js" "presses.js" "states.js"
+        "views/cluster.js" "views/domain-actions.js" "views/domain-fields.js" "views/domains.js"
+        "views/keys.js" "views/link.js" "views/link-actions.js" "views/link-clicks.js"
+        "views/link-rows.js" "views/links.js" "views/shorten.js" "views/sign-in.js";
 };
 
 /// Trusted types make the browser refuse any string as markup. QR codes need `blob:`, since an
