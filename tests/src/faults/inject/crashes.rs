@@ -15,6 +15,9 @@ use crate::{Cluster, Server};
 const CRASH_AT: &str = "LINKRAFT_CRASH_AT";
 /// Within this time, followers hear from their leader that they need keep no more of the log.
 const HEARD_WITHIN: Duration = Duration::from_millis(500);
+/// openraft puts a purge off until its attempt to reach a dead follower has failed, which takes less
+/// than this. A leader that restarts before then still has the entries.
+const PURGE_DELAY: Duration = Duration::from_millis(500);
 /// The log is purged to the checkpoint before the last. The first may have begun too early, and the
 /// last one's purge may not be on disk yet.
 const CHECKPOINTS_TO_PURGE: u32 = 4;
@@ -43,6 +46,7 @@ pub async fn leave_behind(stage: &mut Stage<'_>) -> (Slot, Vec<Slot>) {
     stage.hold_for(FOLLOWER_GRACE + HEARD_WITHIN).await;
     stage.writes_resume().await;
     stage.checkpoints(&others, CHECKPOINTS_TO_PURGE).await;
+    stage.hold_for(PURGE_DELAY).await;
     (victim, others)
 }
 

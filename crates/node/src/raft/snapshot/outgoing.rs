@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use linkraft_core::limits::FOLLOWER_GRACE;
 use linkraft_schema::directory::{ReplicaId, node_of};
 use openraft::LogIdOptionExt;
 use openraft::raft::SnapshotResponse;
@@ -56,7 +57,11 @@ impl Outgoing {
     /// For each receiver, the first entry that it will be sent after its snapshot.
     pub fn resume_points(&self) -> Vec<(ReplicaId, u64)> {
         let entries = self.0.lock();
-        entries.iter().map(|(&to, entry)| (to, entry.announced.last_log_id.next_index())).collect()
+        // Once a receiver has its snapshot, the log is kept for it as for any other follower.
+        let counts =
+            |entry: &Entry| !entry.is_installed || entry.awaited_at.elapsed() < FOLLOWER_GRACE;
+        let counted = entries.iter().filter(|(_, entry)| counts(entry));
+        counted.map(|(&to, entry)| (to, entry.announced.last_log_id.next_index())).collect()
     }
 
     pub fn drop_abandoned(&self) {
