@@ -260,6 +260,7 @@ mod tests {
                 last_node: 0,
                 placements: vec![],
                 last_replica_serial: 0,
+                unclaimed_shards: Vec::new(),
                 catalog,
                 restore: None,
             };

@@ -63,6 +63,14 @@ impl Domain {
         self.after_base_path(path).or_else(|| is_imported().then_some(path))
     }
 
+    /// Whether visiting `url` would reach this domain's root. Where the domain has a base path, the
+    /// root of its host belongs to another site.
+    pub fn has_root_at(&self, url: &Url) -> bool {
+        let path = url.path().trim_matches('/');
+        self.answers_for(url)
+            && (self.path_within(url) == Some("") || (!path.is_empty() && self.is_root(path)))
+    }
+
     /// The beginnings that no code may have, since its short URL under one base path would be
     /// another code's under a longer one. Each ends in a slash.
     pub fn shadowed_prefixes(&self) -> impl Iterator<Item = String> {

@@ -45,6 +45,12 @@ fn missing_scheme(text: &str) -> Problem {
 
 impl Destination {
     pub fn parse(text: &str, domain: &Domain) -> Result<Self, Problem> {
+        let destination = Self::parse_any_scheme(text, domain)?;
+        destination.check_scheme(domain).map(|()| destination)
+    }
+
+    /// Like [`Self::parse`] without [`Self::check_scheme`], whose verdict changes with the domain.
+    pub fn parse_any_scheme(text: &str, domain: &Domain) -> Result<Self, Problem> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         if text.is_empty() {
             return Err(refuse("the URL is empty"));
@@ -69,15 +75,21 @@ impl Destination {
             scheme if scheme.contains('.') || scheme == "localhost" => {
                 return Err(missing_scheme(text));
             }
-            scheme => {
-                return Err(refuse(format!(
-                    "{scheme}: URLs are not allowed in this domain; use https://, or have an admin add it to the domain's schemes"
-                )));
-            }
+            _ => {}
         }
         let own_codes = domain.path_within(&url).and_then(code::normalize).into_iter().collect();
         let host = url[..Position::BeforeHost].len()..url[..Position::AfterHost].len();
         Ok(Self { url: url.into(), host, own_codes })
+    }
+
+    pub fn check_scheme(&self, domain: &Domain) -> Result<(), Problem> {
+        match self.url.split_once(':').map_or("", |(scheme, _)| scheme) {
+            "http" | "https" => Ok(()),
+            scheme if domain.schemes.iter().any(|allowed| allowed == scheme) => Ok(()),
+            scheme => Err(refuse(format!(
+                "{scheme}: URLs are not allowed in this domain; use https://, or have an admin add it to the domain's schemes"
+            ))),
+        }
     }
 
     /// It is empty where the URL has none.

@@ -13,7 +13,9 @@ pub fn folded(text: &str) -> String {
         return text.to_ascii_lowercase();
     }
     // Going through upper case makes `ß` match `SS`, and both forms of the Greek sigma each other.
-    text.to_uppercase().chars().flat_map(char::to_lowercase).nfc().collect()
+    // It would also turn the Turkish `ı` into `i`, which is another letter.
+    let fold = |part: &str| part.to_uppercase().chars().flat_map(char::to_lowercase).collect();
+    text.split('ı').map(fold).collect::<Vec<String>>().join("ı").nfc().collect()
 }
 
 /// The tags that a list stands for, whatever their order and spelling.
@@ -61,8 +63,9 @@ mod tests {
 
     #[test]
     fn a_tag_is_kept_once_whatever_its_case_and_composition() {
-        let given = ["MozFest", "mozfest", "cafe\u{301}", "CAFÉ", "Straße", "STRASSE", "cafe"];
+        let given =
+            ["MozFest", "mozfest", "cafe\u{301}", "CAFÉ", "Straße", "STRASSE", "sık", "sik"];
         let kept = check_tags(&given.map(String::from)).unwrap();
-        assert_eq!(kept, ["MozFest", "cafe\u{301}", "Straße", "cafe"]);
+        assert_eq!(kept, ["MozFest", "cafe\u{301}", "Straße", "sık", "sik"]);
     }
 }

@@ -12,7 +12,7 @@ use icu_properties::props::{DefaultIgnorableCodePoint, VariationSelector};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::code::{self, Code};
-use crate::limits;
+use crate::{labels, limits};
 
 /// What clings to a link that was pasted out of a sentence.
 const TRAILERS: &[char] = &[
@@ -29,11 +29,15 @@ fn is_selector(c: char) -> bool {
     !c.is_ascii() && CodePointSetData::new::<VariationSelector>().contains(c)
 }
 
-/// A variation selector is not blank, since it is part of the character before it.
+/// A variation selector does not count, since it is part of the character before it.
+fn is_invisible(c: char) -> bool {
+    !c.is_ascii()
+        && CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
+        && !is_selector(c)
+}
+
 fn is_blank(c: char) -> bool {
-    let is_invisible =
-        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c) && !is_selector(c);
-    c.is_whitespace() || c.is_control() || (!c.is_ascii() && is_invisible())
+    c.is_whitespace() || c.is_control() || is_invisible(c)
 }
 
 /// `text` without what `is_dropped` at its end, unless that is part of a flag.
@@ -53,12 +57,21 @@ pub fn trim_blanks(text: &str) -> &str {
 
 /// The form that all spellings of a code share. Claims are stored under it, so it never changes.
 pub fn canonical(code: &str, ignore_case: bool) -> Code {
-    let plain: Code = if code.is_ascii() {
-        trim_blanks(code).into()
-    } else {
-        trim_blanks(&code.replace(is_selector, "")).nfc().collect()
-    };
-    if ignore_case { code::lower(&plain) } else { plain }
+    let code = trim_blanks(code);
+    if code.is_ascii() {
+        return if ignore_case { code::lower(code) } else { code.into() };
+    }
+    let mut seen = String::with_capacity(code.len());
+    for c in code.chars().filter(|&c| !is_selector(c)) {
+        // A joiner shapes emoji and some scripts, but after a Latin letter it does nothing.
+        let is_idle = is_invisible(c) && seen.ends_with(|before: char| before.is_ascii());
+        seen.extend((!is_idle).then_some(c));
+    }
+    if ignore_case {
+        // Turkish `ı` and `İ` have `I` and `i` as their other case.
+        seen = labels::folded(&seen).replace('ı', "i").replace("i\u{307}", "i");
+    }
+    trim_blanks(&seen).nfc().collect()
 }
 
 /// The spelling that a link with this code has to claim, if there is one.
@@ -82,6 +95,7 @@ pub struct Candidates {
     /// Nearly every visit finds its link as it was typed.
     unexpanded: Option<(Code, bool)>,
     tried: Vec<Code>,
+    is_exact: bool,
 }
 
 impl Candidates {
@@ -94,19 +108,31 @@ impl Candidates {
 
     /// For a code that an API call names. Such a call may destroy a link, so nothing is guessed.
     pub fn for_call(given: Code, ignore_case: bool) -> Self {
+        if !ignore_case && given.is_ascii() && code::can_exist(&given) {
+            return Self { is_exact: true, ..Self::of([given]) };
+        }
         let lower = ignore_case.then(|| code::lower(&given));
         let canonical = canonical(&given, ignore_case);
         Self::of([given].into_iter().chain(lower).chain([canonical]))
     }
 
+    /// Whether only the given code itself is meant. That is so for a call with an ASCII code where
+    /// case counts, which spares nearly every edit a read.
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
     fn of(codes: impl IntoIterator<Item = Code>) -> Self {
         let queue = codes.into_iter().map(|code| Candidate { code, only_if_custom: false });
-        Self { queue: queue.collect(), unexpanded: None, tried: Vec::new() }
+        Self { queue: queue.collect(), unexpanded: None, tried: Vec::new(), is_exact: false }
     }
 
     /// Takes in that `candidate` has no link of its own, but is claimed by the link `holder`. Codes
     /// that have their own links come first, so a new claim never changes where a path leads.
     pub fn follow_claim(&mut self, candidate: &Candidate, holder: Code) {
+        if self.is_exact {
+            return;
+        }
         self.expand();
         let only_if_custom = candidate.only_if_custom;
         let place = self.queue.partition_point(|queued| queued.only_if_custom <= only_if_custom);
@@ -135,7 +161,8 @@ impl Candidates {
         let codes = as_typed.chain(forms.iter().map(|form| canonical(form, ignore_case)));
         self.queue.extend(codes.map(|code| Candidate { code, only_if_custom: false }));
         let with_capitals = forms.iter().filter(|&form| !ignore_case && code::lower(form) != form);
-        let lowered = with_capitals.flat_map(|form| [code::lower(form), canonical(form, true)]);
+        let lowered = with_capitals
+            .flat_map(|form| [code::lower(form), code::lower(&canonical(form, false))]);
         self.queue.extend(lowered.map(|code| Candidate { code, only_if_custom: true }));
     }
 }
@@ -183,6 +210,11 @@ mod tests {
             ("👩\u{200d}💻", false, "👩\u{200d}💻"),
             (&format!("{ENGLAND} "), false, ENGLAND),
             ("menu\u{e0067}", false, "menu"),
+            ("pay\u{200d}\u{ad}pal", false, "paypal"),
+            ("Straße", true, "strasse"),
+            ("οδοςα", true, "οδοσα"),
+            ("ΟΔΟΣ", true, "οδοσ"),
+            ("ışık-İl", true, "işik-il"),
         ] {
             assert_eq!(canonical(code, ignore_case), expected, "{code:?}");
             assert_eq!(canonical(expected, ignore_case), expected);

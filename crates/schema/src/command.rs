@@ -8,7 +8,7 @@ use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
-use linkraft_core::shard::{LinkKey, Point};
+use linkraft_core::shard::{LinkKey, Point, ShardId};
 use linkraft_core::time::Time;
 use linkraft_core::{limits, spelling};
 use serde::{Deserialize, Serialize};
@@ -101,8 +101,6 @@ pub enum Op {
     },
     /// Store the claim, unless a link or another claim has that spelling.
     ClaimSpelling(Spelling),
-    /// Record that the links which release 0.1.0 stored in this shard have claimed their spellings.
-    SpellingsClaimed,
     /// Change nothing, and answer as this idempotency key was first answered, if it was.
     Recall(Retry),
     #[cfg(feature = "next-format")]
@@ -282,6 +280,8 @@ pub enum MetaOp {
         domain: DomainId,
         hosts: Vec<String>,
     },
+    /// The links that release 0.1.0 stored in this shard have claimed their spellings.
+    SpellingsClaimed(ShardId),
 }
 
 /// What chose the default domain's `base_url`.
@@ -338,6 +338,7 @@ impl MetaOp {
             Self::RaiseVersion(_)
             | Self::RemoveDomain(_)
             | Self::PassFence { .. }
+            | Self::SpellingsClaimed(_)
             | Self::RecordHosts { .. } => const { ClusterVersion::known(2) },
         }
     }
@@ -367,7 +368,6 @@ impl Op {
             Self::ReturnVisit(_)
             | Self::FenceDomain { .. }
             | Self::ClaimSpelling(_)
-            | Self::SpellingsClaimed
             | Self::Recall(_) => const { ClusterVersion::known(2) },
             #[cfg(feature = "next-format")]
             Self::Annotate { .. } => const { ClusterVersion::known(3) },

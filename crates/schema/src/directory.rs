@@ -251,6 +251,8 @@ pub struct Directory {
     pub last_replica_serial: u32,
     pub catalog: Catalog,
     pub restore: Option<Restore>,
+    /// The shards whose links of release 0.1.0 have yet to claim their spellings.
+    pub unclaimed_shards: Vec<ShardId>,
 }
 
 layout!(Directory {
@@ -258,6 +260,7 @@ layout!(Directory {
     last_replica_serial, catalog
 } optional {
     0: restore,
+    1: unclaimed_shards,
 });
 versioned!(Directory, "the directory", version 2, from v1::Directory);
 

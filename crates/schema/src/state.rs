@@ -34,8 +34,6 @@ pub struct Totals {
     pub fences: BTreeMap<DomainId, u32>,
     /// The domains that have a claimed spelling here. The others are spared looking for one.
     pub spelled_domains: BTreeSet<DomainId>,
-    /// Whether it has links of release 0.1.0 that have yet to claim their spellings.
-    pub has_unclaimed_spellings: bool,
 }
 
 layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_click_batch } optional {
@@ -43,7 +41,6 @@ layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_cli
     1: checksum,
     2: fences since 2,
     3: spelled_domains,
-    4: has_unclaimed_spellings,
 });
 versioned!(Totals, "a group's totals", version 2, from v1::Totals);
 

@@ -69,6 +69,45 @@ async fn a_loop_within_one_batch_is_refused_at_the_item_that_closes_it() {
 }
 
 #[tokio::test]
+async fn a_loop_through_a_spelling_that_the_same_batch_claims_is_refused() {
+    let server = with_two_domains().await;
+    let mut sale = link("b.example", "Sale", "https://b.example/b");
+    sale["imported"] = json!(true);
+    let links = [sale, link("b.example", "b", "https://b.example/sale")];
+    let batch = server.http.api("POST", "/links/batch").json(json!({"links": links})).await.is(200);
+    assert_eq!(batch.json()["results"][1]["status"], 422);
+}
+
+#[tokio::test]
+async fn a_root_url_that_comes_back_through_a_link_is_refused() {
+    let server = with_two_domains().await;
+    server.http.new_link(link("b.example", "home", "https://a.example/")).await;
+    let root = json!({"root_url": "https://b.example/home"});
+    let refusal = server.http.api("PATCH", "/domains/a.example").json(root).await.is(422);
+    assert_eq!(refusal.json()["field"], "root_url");
+}
+
+#[tokio::test]
+async fn a_retry_gets_its_first_answer_after_its_domain_has_changed() {
+    let server = with_two_domains().await;
+    let edit_domain = |patch| server.http.api("PATCH", "/domains/b.example").json(patch);
+    edit_domain(json!({"schemes": ["mailto"]})).await.is(200);
+    let mail = json!({"domain": "b.example", "url": "mailto:shop@example.com"});
+    let calls = [mail, link("b.example", "y", "https://c.example/y")].map(|request| {
+        let key = request["url"].to_string();
+        server.http.create(request).idempotency_key(&key)
+    });
+    for call in calls.clone() {
+        call.await.is(201);
+    }
+    edit_domain(json!({"schemes": [], "aliases": ["c.example"]})).await.is(200);
+    for call in calls.clone() {
+        call.await.is(200);
+    }
+    calls[0].clone().idempotency_key("new").await.is_problem(422, "invalid_url");
+}
+
+#[tokio::test]
 async fn a_generated_code_does_not_close_a_loop() {
     let server = with_two_domains().await;
     let http = &server.http;

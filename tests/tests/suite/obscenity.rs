@@ -39,3 +39,19 @@ async fn every_strategy_but_snowflake_avoids_them_and_a_url_keeps_its_code() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_counter_whose_padding_spells_a_word_still_gives_codes() {
+    let server = single().await;
+    for length in [8, 20] {
+        let host = format!("l{length}.example");
+        let alphabet = "klmnpqrstuvwxyz";
+        let domain =
+            json!({"host": host, "preset": "counter", "alphabet": alphabet, "length": length});
+        server.http.add_domain(domain).await;
+        let links = shorten_all(&server.client().in_domain(&host), urls("a", 50)).await;
+        if length == 8 {
+            assert_clean(&links);
+        }
+    }
+}

@@ -76,6 +76,9 @@ async fn another_spelling_of_a_code_is_refused_and_leads_to_the_first() {
         ("default", "☀", false, &["☀\u{fe0f}"]),
         ("default", "menu", false, &["menu ", "\u{200b}menu\u{200c}"]),
         (PRINT, "i☕\u{fe0f}ny", false, &["I☕NY"]),
+        ("default", "paypal", false, &["pay\u{200d}pal"]),
+        (PRINT, "οδοςα", false, &["ΟΔΟΣΑ"]),
+        (PRINT, "straße", false, &["STRASSE"]),
         (PRINT, "B5AFq", true, &["B5AFq", "b5afq", "B5AFQ"]),
         (PRINT, "Summer-Sale", true, &["summer-sale"]),
     ] {

@@ -106,6 +106,7 @@ fn first_directory(
         last_node: 0,
         placements: Vec::new(),
         last_replica_serial: 0,
+        unclaimed_shards: Vec::new(),
         catalog,
         restore: None,
     };

@@ -18,6 +18,7 @@ pub fn change(directory: &mut Directory, op: MetaOp) -> Result<Outcome, Rejectio
         | MetaOp::LeaseRange { .. }
         | MetaOp::LeaseMachine { .. }
         | MetaOp::RaiseVersion(_) => {}
+        MetaOp::SpellingsClaimed(shard) => directory.unclaimed_shards.retain(|&left| left != shard),
         MetaOp::Join(member) => join(directory, member)?,
         MetaOp::Announce(Member { incarnation, supports, address, zone, .. }) => {
             if let Some(member) =

@@ -38,7 +38,6 @@ impl Machine {
             self.table.put(keys::of_link(keys::TALLY, key), tally)?;
         }
         *self.totals.links.entry(key.domain).or_default() += 1;
-        self.totals.has_unclaimed_spellings |= !self.is_past_first_version();
         self.unindexed.add(key, record);
         self.retag(key, &[], record)
     }

@@ -137,10 +137,6 @@ impl Machine {
             Op::ReturnVisit(key) => self.return_visit(&key),
             Op::Share(create) => self.share_if_matching(&create),
             Op::ClaimSpelling(spelling) => self.claim_spelling(spelling),
-            Op::SpellingsClaimed => {
-                self.totals.has_unclaimed_spellings = false;
-                Ok(Outcome::Done)
-            }
             Op::Recall(retry) => Ok(self.earlier_outcome(retry)?.unwrap_or(Outcome::Unclaimed)),
             Op::Clicks(batch) => self.add_clicks(batch),
             Op::FoldClicks => self.fold_clicks(),

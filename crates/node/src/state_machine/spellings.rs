@@ -37,8 +37,4 @@ impl Machine {
         self.totals.spelled_domains.insert(key.domain);
         self.table.put(keys::of_link(keys::SPELLING, &key), &SpellingClaim(holder))
     }
-
-    pub fn has_unclaimed_spellings(&self) -> bool {
-        self.totals.has_unclaimed_spellings
-    }
 }

@@ -56,7 +56,6 @@ pub struct Summary {
     pub changes: u64,
     recently_changed: VecDeque<LinkKey>,
     pub links: u64,
-    pub has_unclaimed_spellings: bool,
     pub click_batches: usize,
     pub click_rows: usize,
     pub directory: Option<Arc<Directory>>,
@@ -77,7 +76,6 @@ impl Summary {
             .drain(..self.recently_changed.len().saturating_sub(REMEMBERED_CHANGES));
         (self.changes, self.links) = (machine.changes(), machine.link_count());
         (self.click_batches, self.click_rows) = machine.unfolded_clicks();
-        self.has_unclaimed_spellings = machine.has_unclaimed_spellings();
         self.directory = machine.directory().cloned();
         self.header.applied = live.header.applied;
         if self.header.membership.log_id() != live.header.membership.log_id() {

@@ -2,7 +2,8 @@
 //!
 //! A claim belongs in another shard than its link, so the upgrade of a folder cannot write it. Each
 //! shard's leader reads its links once instead. Claiming twice does no harm, so after a failure the
-//! leader, or the next one, starts again.
+//! leader, or the next one, starts again. Routers hold back what depends on these claims until the
+//! directory says that every shard has made them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use linkraft_cluster::Session;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::ShardId;
 use linkraft_rpc::calls::Refusal;
-use linkraft_schema::command::{Op, Spelling};
+use linkraft_schema::command::{MetaOp, Op, Spelling};
 use linkraft_schema::directory::Group;
 
 use crate::control::Node;
@@ -29,21 +30,26 @@ impl Node {
     pub async fn claim_old_spellings(self: Arc<Self>) {
         let mut sessions = BTreeMap::new();
         loop {
-            tokio::time::sleep(INTERVAL).await;
-            for replica in self.replicas() {
-                if replica.state.summary(|summary| summary.has_unclaimed_spellings)
+            let shards = self.cluster.directory().unclaimed_shards.clone();
+            if shards.is_empty() {
+                return;
+            }
+            for shard in shards {
+                if let Ok(replica) = self.replica(Group::of(shard))
                     && replica.raft.is_leader()
-                    && let Err(problem) = self.claim_for(&replica, &mut sessions).await
+                    && let Err(problem) = self.claim_for(shard, &replica, &mut sessions).await
                 {
                     tracing::info!("{} has yet to claim its spellings: {problem}", replica.group);
                     tokio::time::sleep(10 * INTERVAL).await;
                 }
             }
+            tokio::time::sleep(INTERVAL).await;
         }
     }
 
     async fn claim_for(
         &self,
+        shard: ShardId,
         replica: &Replica,
         sessions: &mut BTreeMap<ShardId, Session>,
     ) -> Result<(), Problem> {
@@ -57,7 +63,8 @@ impl Node {
             let read = replica.on_disk(move || Ok((view.next_link_keys()?, view)));
             let (keys, rest) = read.await.map_err(unavailable)?;
             if keys.is_empty() {
-                return self.cluster.write_one(replica.group, Op::SpellingsClaimed).await.map(drop);
+                self.cluster.write_meta(MetaOp::SpellingsClaimed(shard), None).await?;
+                return self.cluster.refresh().await.map(drop);
             }
             let directory = self.cluster.directory();
             let mut claims: BTreeMap<ShardId, Vec<Op>> = BTreeMap::new();

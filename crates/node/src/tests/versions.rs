@@ -36,6 +36,7 @@ pub fn directory_of(supports: [u8; 2]) -> Directory {
         last_node: 0,
         placements: Vec::new(),
         last_replica_serial: 0,
+        unclaimed_shards: Vec::new(),
         catalog: Catalog::default(),
         restore: None,
     };

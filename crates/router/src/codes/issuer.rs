@@ -27,6 +27,7 @@ use crate::directory::DomainIndex;
 const DRAWS_PER_SHARD: u32 = 64;
 /// Up to this many unusable counter values are looked at one by one, which wastes no usable one.
 const LONGEST_WALK: u128 = 4096;
+const LONGEST_SKIP: u128 = 1 << 60;
 const MACHINE_RENEWAL: Duration = Duration::from_secs(600);
 
 pub struct Issuer {
@@ -73,14 +74,21 @@ pub fn hash_code(domain: &Domain, hash: u128, destination: &Destination) -> Resu
     codes.find(|code| is_usable(code, destination)).ok_or_else(|| space_is_full(domain))
 }
 
-/// A counter that is not scattered can come to millions of codes that all start with one word. `rest`
-/// is what follows the word in one of them.
-fn skip_codes_that_start_alike(counter: &Counter, domain: &Domain, rest: &str) {
-    let passed = domain.alphabet.decode(rest).unwrap_or_default();
-    let left = domain.alphabet.space(rest.len() as u8) - passed - 1;
-    if !domain.scatter && left > LONGEST_WALK {
-        counter.skip(u64::try_from(left).unwrap_or(u64::MAX));
+/// Whether a counted code is passed over for a word in it. A counter that is not scattered can come
+/// to millions of codes that all start with one word, and then skips them at once.
+fn skips_obscenity(counter: &Counter, domain: &Domain, code: &str) -> bool {
+    let Some(end) = obscenity::end_of_word(code) else { return false };
+    let passed = domain.alphabet.decode(&code[end..]).unwrap_or_default();
+    let alike = domain.alphabet.space((code.len() - end) as u8) - passed - 1;
+    if domain.scatter || alike <= LONGEST_WALK {
+        return true;
     }
+    // The word is in the padding of codes that are longer than a counter can ever count.
+    if alike > LONGEST_SKIP {
+        return false;
+    }
+    counter.skip(alike as u64);
+    true
 }
 
 /// What a domain's codes look like.
@@ -157,9 +165,7 @@ impl Issuer {
                 loop {
                     match counter.next(&self.cluster, domain, shards, wanted).await? {
                         Some(code) if !is_usable(&code, destination) => {}
-                        Some(code) if let Some(end) = obscenity::end_of_word(&code) => {
-                            skip_codes_that_start_alike(&counter, domain, &code[end..]);
-                        }
+                        Some(code) if skips_obscenity(&counter, domain, &code) => {}
                         code => break code,
                     }
                 }

@@ -38,7 +38,7 @@ pub use visit::{Answer, Method, Redirect, Visit};
 
 use crate::directory::{DirectoryCopy, DomainIndex};
 use crate::metrics::Metrics;
-use crate::shards::{Freshness, Shards, Target, first_link};
+use crate::shards::{Freshness, Shards, Target, first_link, may_lack_claim};
 
 pub struct Redirector {
     directory: Arc<DirectoryCopy>,
@@ -130,7 +130,12 @@ impl Redirector {
             let key = LinkKey { domain: domain.id, code: candidate.code };
             self.resolver.resolve(index, domain, &key).await
         };
-        let found = first_link(Candidates::for_visitor(typed, domain.ignore_case), read).await?;
+        let find = || first_link(Candidates::for_visitor(typed.clone(), domain.ignore_case), read);
+        let mut found = find().await?;
+        if found.is_none() && may_lack_claim(index, domain, &typed) {
+            Box::pin(self.shards.await_old_claims()).await?;
+            found = Box::pin(find()).await?;
+        }
         let Some((code, target)) = found else { return Ok(Answer::NotFound) };
         let key = LinkKey { domain: domain.id, code };
         let answer = match self.decide(target, visit) {

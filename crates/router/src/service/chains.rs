@@ -3,6 +3,8 @@
 //! The links are read and not locked, so two requests that are decided at the same moment can still
 //! close a loop between them.
 
+use std::sync::LazyLock;
+
 use foldhash::HashMap;
 use linkraft_core::code::{self, Code};
 use linkraft_core::domain::Domain;
@@ -16,7 +18,7 @@ use url::Url;
 use crate::directory::DomainIndex;
 use crate::shards::{Shards, first_link};
 
-/// The custom codes of a batch, each with its first position and its URL there.
+/// The custom codes of a batch and the spellings that they claim, each with its first position and its URL there.
 pub type Pending = HashMap<LinkKey, (usize, String)>;
 
 /// The stored links, together with those that a batch makes before `position`.
@@ -33,14 +35,26 @@ pub struct Links<'a> {
 pub struct Chain {
     /// Every code that a visitor's way would look up, whether it has a link or not.
     pub tried: Vec<LinkKey>,
+    /// Every URL on the way, the destination first.
+    urls: Vec<Url>,
     is_too_long: bool,
 }
 
 impl Chain {
     /// Refuses the destination for a link that is found under any of `own`.
     pub fn check<'a>(&self, own: impl IntoIterator<Item = &'a LinkKey>) -> Result<(), Problem> {
-        let detail = if own.into_iter().any(|key| self.tried.contains(key)) {
-            "the URL is a short link that leads back to this one, so a visitor would go round in a loop".into()
+        self.verdict(own.into_iter().any(|key| self.tried.contains(key)), "link")
+    }
+
+    /// Refuses the destination as the `root_url` of `domain`.
+    pub fn check_for_root(&self, domain: &Domain) -> Result<(), Problem> {
+        let leads_back = self.urls.iter().any(|url| domain.has_root_at(url));
+        self.verdict(leads_back, "domain's root").map_err(|problem| problem.at("root_url"))
+    }
+
+    fn verdict(&self, leads_back: bool, own: &str) -> Result<(), Problem> {
+        let detail = if leads_back {
+            format!("the URL leads back to this {own}, so a visitor would go round in a loop")
         } else if self.is_too_long {
             let most = limits::CHAINED_LINKS;
             format!(
@@ -53,7 +67,13 @@ impl Chain {
     }
 }
 
-impl Links<'_> {
+impl<'a> Links<'a> {
+    /// The stored links alone.
+    pub fn stored(index: &'a DomainIndex, shards: &'a Shards) -> Self {
+        static NONE: LazyLock<Pending> = LazyLock::new(Pending::default);
+        Self { index, shards, pending: &NONE, position: 0 }
+    }
+
     /// The code and the URL of the first candidate that has a link. `tried` gets all up to that one.
     async fn find(
         self,
@@ -84,25 +104,31 @@ impl Links<'_> {
     pub async fn follow(self, url: &str) -> Result<Chain, Problem> {
         let (mut chain, mut url) = (Chain::default(), url.to_owned());
         for _ in 0..=limits::CHAINED_LINKS {
-            let Some((domain, parsed)) = self.own_domain(&url) else { return Ok(chain) };
-            let next = if domain.is_root(parsed.path().trim_start_matches('/')) {
-                domain.root_url.clone()
-            } else if let Some(typed) = domain.path_within(&parsed).and_then(code::normalize) {
-                let candidates = Candidates::for_visitor(typed, domain.ignore_case);
-                self.find(domain, candidates, &mut chain.tried).await?.map(|(_, next)| next)
-            } else {
-                None
-            };
+            // A purged link has no URL.
+            let Ok(parsed) = Url::parse(&url) else { return Ok(chain) };
+            let next = self.next_after(&parsed, &mut chain.tried).await?;
+            chain.urls.push(parsed);
             let Some(next) = next else { return Ok(chain) };
             url = next;
         }
         Ok(Chain { is_too_long: true, ..chain })
     }
 
-    /// The domain that a visit to `url` would reach.
-    fn own_domain(&self, url: &str) -> Option<(&Domain, Url)> {
-        let url = Url::parse(url).ok()?;
-        let domain = self.index.domain(self.index.by_host(url.host_str()?)?);
-        domain.answers_for(&url).then_some((domain, url))
+    /// Where the cluster would send a visitor to `url`, if it answers for that.
+    async fn next_after(
+        self,
+        url: &Url,
+        tried: &mut Vec<LinkKey>,
+    ) -> Result<Option<String>, Problem> {
+        let listed = url.host_str().and_then(|host| self.index.by_host(host));
+        let Some(domain) = listed.map(|id| self.index.domain(id)) else { return Ok(None) };
+        if domain.has_root_at(url) {
+            return Ok(domain.root_url.clone());
+        }
+        let Some(typed) = domain.path_within(url).and_then(code::normalize) else {
+            return Ok(None);
+        };
+        let candidates = Candidates::for_visitor(typed, domain.ignore_case);
+        Ok(self.find(domain, candidates, tried).await?.map(|(_, next)| next))
     }
 }

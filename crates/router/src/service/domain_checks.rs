@@ -4,15 +4,12 @@ use linkraft_cluster::Cluster;
 use linkraft_core::api::Takeover;
 use linkraft_core::domain::{DEFAULT_ID, Domain};
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::{code, limits};
+use linkraft_core::{code, labels, limits};
 use linkraft_rpc::calls::Filter;
-use url::Url;
 
+use super::chains::Links;
 use crate::directory::DomainIndex;
 use crate::shards::{Totals, list_page};
-
-/// Browsers give up after about this many redirects.
-const ROOT_HOPS: usize = 20;
 
 /// What `domain` takes from the default domain's links, where `before` does not have it so yet.
 pub fn takeover(
@@ -40,28 +37,10 @@ pub fn takeover(
     Some(Takeover { hosts, links, detail })
 }
 
-/// Refuses a `root_url` that comes back to `domain`'s root, directly or by other domains' roots.
-pub fn check_root_url(index: &DomainIndex, domain: &Domain) -> Result<(), Problem> {
-    let mut at = domain;
-    for _ in 0..ROOT_HOPS {
-        let Some(url) = at.root_url.as_deref().and_then(|url| Url::parse(url).ok()) else { break };
-        // The root of a host belongs to another site where the domain has a base path.
-        let is_root_of = |one: &Domain| {
-            let path = url.path().trim_matches('/');
-            one.answers_for(&url)
-                && (one.path_within(&url) == Some("") || (!path.is_empty() && one.is_root(path)))
-        };
-        if is_root_of(domain) {
-            let detail = "the URL leads back to this domain's own root, so visitors would loop";
-            return Err(Cause::InvalidUrl.because(detail).at("root_url"));
-        }
-        let listed = url.host_str().and_then(|host| index.by_host(host));
-        match listed.map(|id| index.domain(id)).filter(|other| is_root_of(other)) {
-            Some(other) if other.id != domain.id => at = other,
-            _ => break,
-        }
-    }
-    Ok(())
+/// Refuses a `root_url` that comes back to `domain`'s root, directly or through the cluster's links.
+pub async fn check_root_url(links: Links<'_>, domain: &Domain) -> Result<(), Problem> {
+    let Some(url) = &domain.root_url else { return Ok(()) };
+    links.follow(url).await?.check_for_root(domain)
 }
 
 /// Refuses a new base path under which a short URL that was handed out would name another code.
@@ -80,7 +59,7 @@ pub async fn check_no_code_is_hidden(
                 "this path would hide any code that begins with {prefix}, and the domain has too many links to search for one; add another domain"
             ));
         }
-        let text = code::normalize(&prefix).map(|prefix| prefix.to_lowercase().to_string());
+        let text = code::normalize(&prefix).map(|prefix| labels::folded(&prefix));
         let filter = Filter { domain: Some(old.id), text, with_deleted: true, ..Filter::default() };
         let mut after = None;
         loop {

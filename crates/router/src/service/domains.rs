@@ -12,6 +12,7 @@ use linkraft_schema::fingerprint::Form;
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
 
+use super::chains::Links;
 use super::domain_checks::{check_no_code_is_hidden, check_root_url, takeover};
 use super::{Action, IdempotencyKey, Principal, Service};
 use crate::codes::{sample_code, usage_of};
@@ -53,9 +54,11 @@ impl Service {
         principal.authorize(Action::AddDomain)?;
         principal.refresh(&self.directory).await?;
         let domain = principal.index.domain(DEFAULT_ID).sibling(request, Time::now());
-        let op = domain.and_then(|domain| {
-            check_root_url(&principal.index, &domain).map(|()| MetaOp::AddDomain(domain))
-        });
+        let links = Links::stored(&principal.index, &self.shards);
+        let op = match domain {
+            Ok(domain) => check_root_url(links, &domain).await.map(|()| MetaOp::AddDomain(domain)),
+            Err(problem) => Err(problem),
+        };
         let form = || Form::domain(principal.key.domain, None, serde_json::json!(request));
         let retry = principal.retry(idempotency_key, None, form);
         let outcome = self.change_domains(op, retry).await?;
@@ -112,7 +115,7 @@ impl Service {
         if !new.hosts().eq(old.hosts()) || new.catch_all != old.catch_all {
             principal.check_cluster_wide()?;
         }
-        check_root_url(&principal.index, &new)?;
+        check_root_url(Links::stored(&principal.index, &self.shards), &new).await?;
         let keeps_links = old.check_keeps_links(&new);
         if keeps_links.is_err() || new.base_path() != old.base_path() {
             match self.shards.fences.raise(&old).await? {

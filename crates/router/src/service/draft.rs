@@ -149,14 +149,18 @@ impl Draft {
     ) -> Result<Self, Problem> {
         let (index, domain) = (&principal.index, principal.index.domain(domain));
         let mut record = record_of(request, principal)?;
-        let mut destination = if record.is_purged() {
-            Destination::default()
+        let imported = request.is_imported();
+        let (mut destination, mut verdict) = if record.is_purged() {
+            let allowed = principal.authorize(Action::PurgeLinks);
+            (Destination::default(), allowed.map_err(|problem| problem.at("purged")))
         } else {
-            Destination::parse(&request.url, domain)?
+            let destination = Destination::parse_any_scheme(&request.url, domain)?;
+            let expiry = record.rules.expires_at.filter(|_| !imported);
+            let verdict = destination.check_scheme(domain).and(check_expiry(expiry));
+            (destination, verdict)
         };
         let leads_home = index.by_host(destination.host()).is_some();
         record.url = std::mem::take(&mut destination.url);
-        let imported = request.is_imported();
         let stored_form = |code: &str| {
             if imported { code::imported(code) } else { code::custom(code, domain.ignore_case) }
         };
@@ -174,8 +178,7 @@ impl Draft {
         let (mut code, mut naming, mut dedupe, mut point) =
             (Code::default(), Naming::Drawn, None, None::<Point>);
         if let Some(custom) = custom {
-            destination.check_not_loop(&custom)?;
-            domain.check_not_shadowed(&custom)?;
+            verdict = verdict.and(domain.check_not_shadowed(&custom));
             (point, code, naming) =
                 (Some(shard::point(domain.id, &custom)), custom, Naming::Custom);
         } else if let Some(key) = dedupe_key {
@@ -208,11 +211,6 @@ impl Draft {
         let needs_code = naming == Naming::Drawn;
         let plan =
             Plan { position: 0, destination, shard, needs_code, leads_home, objection: None };
-        let objection = if record.is_purged() {
-            principal.authorize(Action::PurgeLinks).map_err(|problem| problem.at("purged"))
-        } else {
-            check_expiry(record.rules.expires_at.filter(|_| !imported))
-        };
         let create = Create {
             dated: request.created_at.is_some(),
             clicks,
@@ -224,7 +222,7 @@ impl Draft {
             ..Create::new(LinkKey { domain: domain.id, code }, naming, record)
         };
         let mut draft = Self { create, plan };
-        if let Err(problem) = objection {
+        if let Err(problem) = verdict {
             draft.object(problem);
         }
         Ok(draft)

@@ -17,7 +17,7 @@ use linkraft_schema::link::{Edit, Record};
 use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
 
-use super::chains::{Links, Pending};
+use super::chains::Links;
 use super::convert::{edit_of, link_of, stats_of};
 use super::create::{Created, Creator};
 use super::draft::{Draft, check_expiry};
@@ -186,18 +186,15 @@ impl Service {
         principal.authorize(Action::WriteLinks)?;
         let key = self.link_key(principal, name).await?;
         let domain = principal.index.domain(key.domain);
-        let destination =
-            patch.url.as_deref().map(|url| Destination::parse(url, domain)).transpose()?;
-        destination.iter().try_for_each(|destination| destination.check_not_loop(&key.code))?;
-        let leads_home =
-            destination.as_ref().and_then(|it| principal.index.by_host(it.host())).is_some();
+        let parse = |url| Destination::parse_any_scheme(url, domain);
+        let destination = patch.url.as_deref().map(parse).transpose()?;
         let edit = Edit {
-            url: destination.map(|destination| destination.url),
+            url: destination.as_ref().map(|destination| destination.url.clone()),
             if_version: conditions.if_version,
             force: conditions.force,
             ..edit_of(patch)?
         };
-        let objection = self.objection_to(principal, &key, &edit, leads_home).await?;
+        let objection = self.objection_to(principal, &key, &edit, destination.as_ref()).await?;
         let change = Change::Edit(edit);
         let Some(objection) = objection else {
             return self.change_link(principal, name, key, change, idempotency_key).await;
@@ -304,8 +301,7 @@ impl Service {
     ) -> Result<LinkKey, Problem> {
         let (key, candidates) = self.candidates(principal, name).await?;
         let ignore_case = principal.index.domain(key.domain).ignore_case;
-        if !ignore_case && key.code.is_ascii() && code::can_exist(&key.code) {
-            // Such a code has no other spelling that can be seen, so a read would be wasted.
+        if candidates.is_exact() {
             return Ok(key);
         }
         let code = match self.read_link(principal, key.domain, candidates).await? {
@@ -332,25 +328,25 @@ impl Service {
             .await
     }
 
-    /// Why an edit is refused, if that depends on the time or on other links. A value that the link
+    /// Why an edit is refused, if that depends on the time, the domain or other links. A value that the link
     /// has already is no reason, so that a caller can send back what it has read.
     async fn objection_to(
         &self,
         principal: &Principal,
         key: &LinkKey,
         edit: &Edit,
-        leads_home: bool,
+        destination: Option<&Destination>,
     ) -> Result<Option<Problem>, Problem> {
-        let (index, pending) = (&*principal.index, &Pending::default());
+        let index = &*principal.index;
         let expired = check_expiry(edit.expires_at.flatten()).err();
-        let looping = match edit.url.as_deref().filter(|_| leads_home) {
-            Some(url) => {
-                let links = Links { index, shards: &self.shards, pending, position: 0 };
-                Box::pin(links.follow(url)).await?.check([key]).err()
-            }
-            None => None,
-        };
-        if expired.is_none() && looping.is_none() {
+        let mut bad_url =
+            destination.and_then(|it| it.check_scheme(index.domain(key.domain)).err());
+        if let Some(destination) = destination.filter(|it| index.by_host(it.host()).is_some()) {
+            let chain =
+                Box::pin(Links::stored(index, &self.shards).follow(&destination.url)).await?;
+            bad_url = bad_url.or(chain.check([key]).err());
+        }
+        if expired.is_none() && bad_url.is_none() {
             return Ok(None);
         }
         let exact = Candidates::for_call(key.code.clone(), false);
@@ -359,7 +355,7 @@ impl Service {
             return Ok(None);
         };
         let expired = expired.filter(|_| edit.expires_at != Some(link.rules.expires_at));
-        Ok(looping.filter(|_| edit.url.as_ref() != Some(&link.url)).or(expired))
+        Ok(bad_url.filter(|_| edit.url.as_ref() != Some(&link.url)).or(expired))
     }
 
     /// Gives the link after the change, or `None` after a delete.

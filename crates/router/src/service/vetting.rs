@@ -8,7 +8,7 @@ use linkraft_schema::command::{Naming, Spelling};
 use super::chains::{Links, Pending};
 use super::draft::Draft;
 use crate::directory::DomainIndex;
-use crate::shards::Shards;
+use crate::shards::{Shards, may_lack_claim};
 
 /// Each has one read under way, and all of them have to fit in a shard's queue.
 const DRAFTS_AT_ONCE: usize = 512;
@@ -17,7 +17,7 @@ type Slot = Result<Draft, Problem>;
 
 pub fn spelled_as(code: &str, existing: &str) -> Problem {
     let detail = format!(
-        "the code {code:?} would be taken for {existing:?}, which already names a link; choose another code, or edit that link"
+        "the code {code:?} would be taken for {existing:?}, which names a link or is reserved for one; choose another code"
     );
     Cause::CodeTaken.because(detail).at("code")
 }
@@ -46,11 +46,20 @@ impl Draft {
 
 /// Objects to the drafts that fail a check, and makes the claims that the others need.
 pub async fn vet(index: &DomainIndex, shards: &Shards, slots: &mut [Slot]) {
+    let must_wait = |draft: &Draft| {
+        may_lack_claim(index, index.domain(draft.create.key.domain), &draft.create.key.code)
+    };
+    if slots.iter().flatten().any(must_wait)
+        && let Err(problem) = Box::pin(shards.await_old_claims()).await
+    {
+        let waiting = slots.iter_mut().filter(|slot| slot.as_ref().is_ok_and(must_wait));
+        waiting.for_each(|slot| *slot = Err(problem.clone()));
+    }
     let is_checked = |draft: &Draft| draft.plan.leads_home || draft.spelling(index).is_some();
     if !slots.iter().flatten().any(is_checked) {
         return;
     }
-    let pending = &pending(slots);
+    let pending = &pending(index, slots);
     let mut checks = Vec::new();
     for (position, slot) in slots.iter_mut().enumerate() {
         if slot.as_ref().is_ok_and(|draft| draft.plan.leads_home) {
@@ -72,14 +81,18 @@ async fn check_chain(slot: &mut Slot, links: Links<'_>) {
     }
 }
 
-fn pending(slots: &[Slot]) -> Pending {
-    // Of two drafts with one code, the earlier one is collected last and so is kept.
-    let drafts =
-        slots.iter().enumerate().rev().filter_map(|(at, slot)| Some((at, slot.as_ref().ok()?)));
-    drafts
-        .filter(|(_, draft)| draft.create.naming == Naming::Custom && !draft.create.only_if_done)
-        .map(|(at, draft)| (draft.create.key.clone(), (at, draft.create.record.url.clone())))
-        .collect()
+fn pending(index: &DomainIndex, slots: &[Slot]) -> Pending {
+    let mut pending = Pending::default();
+    for (position, slot) in slots.iter().enumerate() {
+        let Ok(draft) = slot else { continue };
+        if draft.create.naming == Naming::Custom && !draft.create.only_if_done {
+            let claimed = draft.spelling(index).map(|spelling| spelling.key);
+            for key in claimed.into_iter().chain([draft.create.key.clone()]) {
+                pending.entry(key).or_insert_with(|| (position, draft.create.record.url.clone()));
+            }
+        }
+    }
+    pending
 }
 
 /// A claim is made before its link, so no link is ever acknowledged without one. If the create then

@@ -25,12 +25,13 @@ use linkraft_core::problem::{Cause, Problem};
 pub use listing::{decode_cursor, encode_cursor, list_page};
 pub use reach::Reach;
 pub use reads::{Reads, Source};
-pub use spellings::first_link;
+pub use spellings::{first_link, may_lack_claim};
 pub use target::Target;
 pub use totals::Totals;
 pub use writes::{QUEUE_TIMEOUT, Writes};
 
 pub struct Shards {
+    cluster: Arc<Cluster>,
     pub cache: Arc<Cache>,
     pub fences: Fences,
     pub reads: Reads,
@@ -44,7 +45,13 @@ impl Shards {
         let contacts = shards.map(|shard| cluster.inherited_contact(shard));
         let cache = Arc::new(Cache::new(contacts, cache_bytes));
         let (reads, writes) = (Reads::start(cluster), Writes::start(cluster, &cache));
-        Self { cache, fences: Fences::new(cluster.clone()), reads, writes }
+        Self {
+            cluster: cluster.clone(),
+            cache,
+            fences: Fences::new(cluster.clone()),
+            reads,
+            writes,
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Finding the link that some spelling of a code means, and claiming spellings for links.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use linkraft_core::code::Code;
 use linkraft_core::domain::Domain;
-use linkraft_core::problem::Problem;
+use linkraft_core::limits;
+use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
 use linkraft_core::spelling::{Candidate, Candidates};
 use linkraft_rpc::calls::Held;
@@ -16,6 +19,7 @@ use crate::directory::DomainIndex;
 
 /// This many claims of the longest codes weigh about as much as a command should.
 const COMMAND_CLAIMS: usize = 512;
+const CLAIMS_POLL: Duration = Duration::from_millis(20);
 
 /// The first candidate for which `read` gives a link. If one cannot be read, no later one is tried,
 /// since that could be another link.
@@ -33,7 +37,25 @@ pub async fn first_link<T, F: Future<Output = Result<Held<T>, Problem>>>(
     Ok(None)
 }
 
+/// Whether a link of release 0.1.0 could be another spelling of `code`, and not have claimed it yet.
+pub fn may_lack_claim(index: &DomainIndex, domain: &Domain, code: &str) -> bool {
+    !index.directory.unclaimed_shards.is_empty() && (domain.ignore_case || !code.is_ascii())
+}
+
 impl Shards {
+    /// Waits until the links of release 0.1.0 have made their claims, as they do after an upgrade.
+    pub async fn await_old_claims(&self) -> Result<(), Problem> {
+        let made = async {
+            while !self.cluster.directory().unclaimed_shards.is_empty() {
+                tokio::time::sleep(CLAIMS_POLL).await;
+            }
+        };
+        tokio::time::timeout(limits::ANSWER_WAIT, made).await.map_err(|_| {
+            Cause::Unavailable
+                .because("the upgrade is still indexing the spellings of codes; try again shortly")
+        })
+    }
+
     /// Makes the claims, of which an earlier one wins over a later. For each, it gives the code that
     /// has that spelling instead, if one does.
     pub async fn claim_all(

@@ -178,6 +178,7 @@ impl From<Directory> for directory::Directory {
             cluster_version: AFTER_UPGRADE,
             cluster: old.cluster,
             revision: old.revision,
+            unclaimed_shards: (0..old.shards.count()).collect(),
             shards: old.shards,
             replicas: old.replicas,
             members: old.members.into_iter().map(|(id, member)| (id, member.into())).collect(),

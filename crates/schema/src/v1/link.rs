@@ -134,7 +134,6 @@ impl From<Totals> for state::Totals {
             cluster_version: ClusterVersion::FIRST,
             clock_secs,
             changes,
-            has_unclaimed_spellings: !links.is_empty(),
             links,
             swept_to,
             last_click_batch,

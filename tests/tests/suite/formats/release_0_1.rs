@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use linkraft_tests::fixtures::{self, Answers, Files, OLD_FORMAT, PeerAddresses};
-use linkraft_tests::{Cluster, Lab, Server};
+use linkraft_tests::{Cluster, Lab, Server, wait};
+use serde_json::json;
 
 use crate::lab;
 
@@ -38,6 +39,18 @@ async fn a_sled_folder_stays_sled_when_asked() {
 #[tokio::test]
 async fn a_fjall_folder_stays_fjall() {
     assert_upgrades("fjall", &[], "fjall").await;
+}
+
+#[tokio::test]
+async fn the_first_create_after_an_upgrade_cannot_take_an_old_links_spelling() {
+    let mut server = fixtures::single(&lab().await, "fjall");
+    server.spawn();
+    let other =
+        json!({"domain": "print-a.example", "code": "keptcase-a", "url": "https://example.com/"});
+    let create = server.http.create(other);
+    let decided = async || create.clone().try_send().await.ok().filter(|it| it.status < 500);
+    let answer = wait::within(wait::PATIENCE, decided).await.expect("the server answers");
+    answer.is_problem(409, "code_taken");
 }
 
 #[tokio::test]
