@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::BufReader;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use calamine::{
-    Data, DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xls, XlsOptions,
-    Xlsx,
+    Data, DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xls, XlsError,
+    XlsOptions, Xlsx,
 };
 
 use super::cell::{Form, SheetCell, hyperlink_in};
 use super::spool::{self, Spooler};
+use crate::output::grouped;
 
 /// The most that an .xls file may have, counting the empty cells between those in use. Each takes
 /// 32 bytes of memory, twice.
@@ -73,13 +74,21 @@ pub fn read_xlsx(file: BufReader<File>, spooler: &mut Spooler) -> Result<()> {
 
 /// calamine gives neither the hyperlinks nor the number formats of an .xls file.
 pub fn read_xls(file: File, spooler: &mut Spooler) -> Result<()> {
+    let too_large = || {
+        let (size, cells) = (XLS_BYTES >> 20, grouped(XLS_CELLS as u64));
+        anyhow!("an .xls workbook may have {size} MiB and {cells} cells; save it as .xlsx or CSV")
+    };
     if file.metadata()?.len() > XLS_BYTES {
-        bail!("an .xls workbook may have up to {} MiB; save it as .xlsx or CSV", XLS_BYTES >> 20);
+        return Err(too_large());
     }
     let mut options = XlsOptions::default();
     options.max_cells = XLS_CELLS;
-    let mut book = Xls::new_with_options(BufReader::new(file), options)
-        .context("it is not an .xls workbook that can be read, or it has a password; save it as .xlsx or CSV, without one")?;
+    let mut book = match Xls::new_with_options(BufReader::new(file), options) {
+        Err(XlsError::CellLimitExceeded { .. }) => return Err(too_large()),
+        opened => opened.context(
+            "it is not an .xls workbook that can be read, or it has a password; save it as .xlsx or CSV, without one",
+        )?,
+    };
     each_sheet(&mut book, spooler, |book, name, spooler| {
         let merged = merged_rows(book.merge_cells_by_sheet_name(name)?);
         let range = book.worksheet_range(name)?;
