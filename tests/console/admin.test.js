@@ -55,7 +55,8 @@ inBrowser("a new domain shows its sample code and use, and takes links", async (
   await page.getByRole("radio", { name: "print" }).check();
   await button(page.getByRole("dialog"), "Add domain").click();
   const card = page.locator(".domain", { hasText: "print.example" });
-  assert.match(await card.locator(".sample").innerText(), /^print\.example\/[2-9a-z]{5}$/);
+  const base = `^print\\.example:${new URL(cluster.url()).port}/`;
+  assert.match(await card.locator(".sample").innerText(), new RegExp(`${base}[2-9a-z]{5}$`));
 
   await button(page, "Edit print.example").click();
   await page.getByLabel("Miss limit").fill("30");
@@ -66,7 +67,7 @@ inBrowser("a new domain shows its sample code and use, and takes links", async (
   await page.getByLabel("Long URL").fill("https://example.com/printed");
   await page.getByLabel("Domain", { exact: true }).selectOption("print.example");
   await button(page, "Shorten").click();
-  assert.match(await page.locator(".result .short").innerText(), /^print\.example\//);
+  assert.match(await page.locator(".result .short").innerText(), new RegExp(base));
   await page.getByRole("link", { name: "Domains" }).click();
   await card.getByText("1 link", { exact: true }).waitFor();
   await card.getByText("of 34 million codes").waitFor();
