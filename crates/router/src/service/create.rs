@@ -4,6 +4,8 @@
 //! so a claim and its link are written together. When the shard says that the code is taken, the
 //! request is sent again with another code.
 
+use std::ops::ControlFlow;
+
 use futures_util::future::join_all;
 use linkraft_cluster::unexpected;
 use linkraft_core::api::Link;
@@ -46,10 +48,8 @@ pub enum Made {
 
 type CreateResult = Result<Created, Problem>;
 
-enum Next {
-    Answer(CreateResult),
-    Again(Draft),
-}
+/// An answer, or a draft to send again.
+type Next = ControlFlow<CreateResult, Draft>;
 
 /// The drafts that go to one shard in one command.
 struct ShardBatch {
@@ -106,8 +106,8 @@ impl Creator<'_> {
                     let (Op::Create(create), position) = (op, plan.position) else { continue };
                     let draft = Draft { create, plan };
                     match self.next_step(draft, outcome, now, round).await {
-                        Next::Answer(result) => answers[position] = Some(result),
-                        Next::Again(draft) => drafts.push(draft),
+                        Next::Break(result) => answers[position] = Some(result),
+                        Next::Continue(draft) => drafts.push(draft),
                     }
                 }
             }
@@ -189,7 +189,7 @@ impl Creator<'_> {
                     record.created_at = now;
                 }
                 let link = link_of(domain, &code, record, clicks);
-                return Next::Answer(Ok(Created { link, made: Made::Now }));
+                return Next::Break(Ok(Created { link, made: Made::Now }));
             }
             Outcome::Taken if let Some(problem) = draft.plan.objection.take() => Err(*problem),
             Outcome::Taken => {
@@ -197,7 +197,7 @@ impl Creator<'_> {
                     self.issuer.skip(domain, 1 << doublings);
                 }
                 draft.plan.needs_code = true;
-                return Next::Again(draft);
+                return Next::Continue(draft);
             }
             Outcome::Link(link) | Outcome::Replayed(link) => Ok(*link),
             Outcome::SpelledAs(existing) => Err(spelled_as(&draft.create.key.code, &existing)),
@@ -212,7 +212,7 @@ impl Creator<'_> {
                         if let Some(dedupe) = &mut draft.create.dedupe {
                             dedupe.ruled_out.push(code);
                         }
-                        return Next::Again(draft);
+                        return Next::Continue(draft);
                     }
                     Err(problem) => Err(problem),
                 }
@@ -221,7 +221,7 @@ impl Creator<'_> {
                 match Box::pin(self.shards.fences.pass(domain, generation)).await {
                     Ok(generation) => {
                         draft.create.generation = generation;
-                        return Next::Again(draft);
+                        return Next::Continue(draft);
                     }
                     Err(problem) => Err(problem),
                 }
@@ -232,7 +232,7 @@ impl Creator<'_> {
         if draft.create.naming == Naming::Drawn && !draft.create.only_if_done {
             self.issuer.give_back(self.index, draft.create.key);
         }
-        Next::Answer(existing.and_then(|Stored { code, record, clicks }| {
+        Next::Break(existing.and_then(|Stored { code, record, clicks }| {
             // A retry gets its link even if that has since been deleted, unless it was purged.
             if record.is_purged() && !draft.create.record.is_purged() {
                 record.check_not_deleted()?;
