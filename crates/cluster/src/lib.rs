@@ -9,6 +9,7 @@ mod addresses;
 mod contacts;
 mod full_disks;
 pub mod health;
+mod hidden_codes;
 mod leaders;
 pub mod placement;
 mod recognition;

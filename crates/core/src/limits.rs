@@ -50,7 +50,7 @@ pub const DOMAIN_IMPORTED_HOSTS: usize = 256;
 /// The paths that a domain's `base_url` can have had, besides the present one.
 pub const DOMAIN_FORMER_PATHS: usize = 16;
 /// The links that are searched for a code which a new base path would hide.
-pub const BASE_PATH_CHECKED_LINKS: u64 = 1_000_000;
+pub const BASE_PATH_CHECKED_LINKS: usize = 1_000_000;
 /// The fewest codes that a private domain may have.
 pub const PRIVATE_CODES: u128 = 100_000_000_000_000;
 pub const API_KEYS: usize = 10_000;

@@ -160,6 +160,28 @@ async fn a_change_that_fails_after_the_shards_agreed_holds_no_create_up() {
 }
 
 #[tokio::test]
+async fn a_router_that_slept_through_a_removal_finds_the_hosts_new_domain() {
+    let mut cluster = crate::one_shard_and_a_router().await;
+    let (node, router) = (cluster[0].http.clone(), cluster[1].http.clone());
+    node.add_domain(json!({"host": "go.example"})).await;
+    router.visit("x").host("go.example").decided().await.is(404);
+    cluster[1].pause();
+    node.remove_domain("go.example").await.is(204);
+    node.add_domain(json!({"host": "go.example"})).await;
+    node.named_link("x", json!({"domain": "go.example"})).await;
+
+    let mut stream = TcpStream::connect(router.addr()).await.unwrap();
+    stream
+        .write_all(b"GET /x HTTP/1.1\r\nHost: go.example\r\nConnection: close\r\n\r\n")
+        .await
+        .unwrap();
+    cluster[1].resume();
+    let first = raw::read_all(stream).await.unwrap().remove(0);
+    assert!([302, 503].contains(&first.status()), "{}", first.status_line);
+    router.visit("x").host("go.example").decided().await.leads_to(&url("x"));
+}
+
+#[tokio::test]
 async fn a_create_that_races_with_a_change_is_never_stranded() {
     let mut cluster = Cluster::start(&lab().await, 1, &[("shards", "3")]).await;
     cluster.add_router().start().await;

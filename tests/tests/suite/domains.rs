@@ -136,7 +136,7 @@ async fn short_urls_outlast_a_change_of_their_base_path() {
         http.edit_domain("go.example", json!({"base_url": format!("https://go.example{path}")}))
     };
     let mut links = vec![http.named_link("docs/x", json!({"domain": "go.example"})).await];
-    assert!(move_to("/docs").await.is_problem(409, "conflict").contains("docs/x"));
+    assert!(move_to("/docs").await.is_problem(409, "conflict").contains("docs/"));
     move_to("/api").await.is_problem(422, "invalid_value");
     for (path, code) in [("/s", "x"), ("/t/u", "y"), ("", "z")] {
         move_to(path).await.is(200);
@@ -147,6 +147,16 @@ async fn short_urls_outlast_a_change_of_their_base_path() {
     for link in links {
         http.open(&link.short_url).await.leads_to(&link.url);
     }
+}
+
+#[tokio::test]
+async fn a_public_url_whose_path_would_hide_a_link_is_not_applied() {
+    let mut server = Server::single(&lab().await, &[("public-url", "https://s.example")]).await;
+    let link = server.http.named_link("s/x", json!({})).await;
+    server.http.named_link("x", json!({})).await;
+    server.flag("public-url", "https://s.example/s").restart().await;
+    server.logs("would name another").await;
+    server.http.open(&link.short_url).await.leads_to(&link.url);
 }
 
 #[tokio::test]
@@ -179,6 +189,8 @@ async fn an_alphabets_name_is_not_its_letters_and_a_private_domain_cannot_be_gue
     for flags in ["--alphabet abcdef", "--length 6", "--strategy counter", "--strategy snowflake"] {
         add(flags).await.exits(1).says("can be guessed");
     }
+    let plan = "plan --preset private --length 6 --per-day 1k";
+    server.cli(plan.split(' ')).run().await.exits(0);
     add("--alphabet Base58").await.exits(1).says("no alphabet named");
     let added = add("--alphabet Base62").await.exits(0).json();
     assert_eq!(added["alphabet"].as_str().unwrap().len(), 62);

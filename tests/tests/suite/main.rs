@@ -42,6 +42,7 @@ mod replication;
 mod restoring;
 mod retries;
 mod routers;
+mod short_urls;
 mod spellings;
 mod startup;
 

@@ -12,30 +12,40 @@ use crate::time::Time;
 use crate::{limits, snowflake};
 
 impl Domain {
-    /// Applies a request's overrides to its preset. Short URLs use HTTPS unless it says otherwise.
+    /// Applies a request's overrides to its preset, with HTTPS unless it says otherwise. This is for
+    /// working out what a domain would be like, so a private one may be guessable.
     pub fn new(id: DomainId, request: &NewDomain, now: Time) -> Result<Self, Problem> {
         let secure = Self::default_one(request.preset, "https://localhost");
-        secure.sibling(request, now).map(|domain| Self { id, ..domain })
+        let domain = secure.bare_sibling(request)?.with(&request.settings(), now)?;
+        Ok(Self { id, former_paths: Vec::new(), ..domain })
     }
 
-    /// A new domain that is reached as this one is, by the same scheme and port. It has no id yet.
+    /// A domain to add, which is reached by the same scheme and port as this one. It has no id yet.
     pub fn sibling(&self, request: &NewDomain, now: Time) -> Result<Self, Problem> {
+        let domain = self.bare_sibling(request)?.patched(&request.settings(), now)?;
+        Ok(Self { former_paths: Vec::new(), ..domain })
+    }
+
+    fn bare_sibling(&self, request: &NewDomain) -> Result<Self, Problem> {
         let name = parse_host(&request.host).map_err(|problem| problem.at("host"))?;
         let preset = Self::default_one(request.preset, &self.origin_at(&name));
-        let bare = Self { id: DomainId::MAX, name, catch_all: false, ..preset };
-        Ok(Self { former_paths: Vec::new(), ..bare.patched(&request.settings(), now)? })
+        Ok(Self { id: DomainId::MAX, name, catch_all: false, ..preset })
     }
 
     /// The domain after an edit. Unless [`Self::check_keeps_links`] passes, only a domain that has
     /// never had a link may take it.
     pub fn patched(&self, patch: &DomainPatch, now: Time) -> Result<Self, Problem> {
+        let next = self.with(patch, now)?;
+        next.check_private(self, patch).map(|()| next)
+    }
+
+    fn with(&self, patch: &DomainPatch, now: Time) -> Result<Self, Problem> {
         let mut next = match patch.preset {
             Some(preset) if preset != self.preset => self.with_preset(preset),
             _ => self.clone(),
         };
         next.patch_codes(patch, now)?;
         next.patch_lengths(self, patch)?;
-        next.check_private(self, patch)?;
         next.patch_hosts(patch)?;
         next.miss_limit = patch.miss_limit.unwrap_or(next.miss_limit);
         next.serve_stale_secs = patch.serve_stale_secs.unwrap_or(next.serve_stale_secs);

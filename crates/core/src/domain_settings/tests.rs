@@ -9,7 +9,8 @@ fn now() -> Time {
 }
 
 fn add(request: Value) -> Result<Domain, Problem> {
-    Domain::new(1, &serde_json::from_value(request).unwrap(), now())
+    let default = Domain::default_one(Preset::Hash, "https://s.example");
+    default.sibling(&serde_json::from_value(request).unwrap(), now())
 }
 
 /// An edit of a domain that has links.

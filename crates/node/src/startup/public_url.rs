@@ -44,6 +44,7 @@ pub async fn apply(
         );
         return Ok(());
     }
+    cluster.check_no_code_is_hidden(old, &new).await?;
     let base_url_chosen = public_url.map(|_| Chooser::Flag);
     cluster
         .write_meta(MetaOp::ReplaceDomain { old: old.clone(), new, base_url_chosen }, None)

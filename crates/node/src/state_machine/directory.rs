@@ -190,6 +190,7 @@ fn load_catalog(catalog: &mut Catalog, mut saved: Catalog, keep: ApiKey) -> Resu
     {
         restored.base_url = current.base_url.clone();
         saved.base_url_chosen = catalog.base_url_chosen;
+        saved.base_url_edited = catalog.base_url_edited;
     }
     catalog.public_urls.iter().for_each(|url| saved.note_public_url(url));
     saved.keys.retain(|key| key.hash != keep.hash || key.is_cluster_admin());

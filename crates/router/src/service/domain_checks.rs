@@ -1,15 +1,12 @@
-//! What a change to one domain does to the links that exist, and to the other domains.
+//! What a change to one domain does to the other domains.
 
-use linkraft_cluster::Cluster;
 use linkraft_core::api::Takeover;
 use linkraft_core::domain::{DEFAULT_ID, Domain};
-use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::{code, labels, limits};
-use linkraft_rpc::calls::Filter;
+use linkraft_core::problem::Problem;
 
 use super::chains::Links;
 use crate::directory::DomainIndex;
-use crate::shards::{Totals, list_page};
+use crate::shards::Totals;
 
 /// What `domain` takes from the default domain's links, where `before` does not have it so yet.
 pub fn takeover(
@@ -29,11 +26,14 @@ pub fn takeover(
         Some(links) => format!("{links} links"),
         None => "links".into(),
     };
-    let detail = format!(
-        "The domain {} takes over {} from the default domain, whose {theirs} could be opened there until now. If any was handed out so, undo this before the domain has a link, and give the default domain that host as an alias.",
+    let mut detail = format!(
+        "The domain {} takes over {} from the default domain, whose {theirs} can no longer be opened there.",
         domain.name,
         hosts.join(", ")
     );
+    if totals.is_some_and(|totals| totals.links(domain.id) == 0) {
+        detail += " If any was handed out so, undo this before the domain has a link, and give the default domain that host as an alias.";
+    }
     Some(Takeover { hosts, links, detail })
 }
 
@@ -41,40 +41,4 @@ pub fn takeover(
 pub async fn check_root_url(links: Links<'_>, domain: &Domain) -> Result<(), Problem> {
     let Some(url) = &domain.root_url else { return Ok(()) };
     links.follow(url).await?.check_for_root(domain)
-}
-
-/// Refuses a new base path under which a short URL that was handed out would name another code.
-pub async fn check_no_code_is_hidden(
-    cluster: &Cluster,
-    old: &Domain,
-    new: &Domain,
-) -> Result<(), Problem> {
-    let refuse = |detail: String| Err(Cause::Conflict.because(detail).at("base_url"));
-    let refused_already: Vec<String> = old.shadowed_prefixes().collect();
-    let prefixes: Vec<String> =
-        new.shadowed_prefixes().filter(|prefix| !refused_already.contains(prefix)).collect();
-    for prefix in prefixes {
-        if Totals::fetch(cluster).await?.links(old.id) > limits::BASE_PATH_CHECKED_LINKS {
-            return refuse(format!(
-                "this path would hide any code that begins with {prefix}, and the domain has too many links to search for one; add another domain"
-            ));
-        }
-        let text = code::normalize(&prefix).map(|prefix| labels::folded(&prefix));
-        let filter = Filter { domain: Some(old.id), text, with_deleted: true, ..Filter::default() };
-        let mut after = None;
-        loop {
-            let (links, next) = list_page(cluster, &filter, after, limits::PAGE_LINKS).await?;
-            let mut codes = links.iter().map(|(_, link)| &link.code);
-            if let Some(code) = codes.find(|code| new.check_not_shadowed(code).is_err()) {
-                return refuse(format!(
-                    "with this path, a short URL of the code {code:?} would name another code; choose another path"
-                ));
-            }
-            after = next;
-            if after.is_none() {
-                break;
-            }
-        }
-    }
-    Ok(())
 }

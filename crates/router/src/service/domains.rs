@@ -13,7 +13,7 @@ use linkraft_schema::outcome::Outcome;
 use linkraft_schema::rejection::Rejection;
 
 use super::chains::Links;
-use super::domain_checks::{check_no_code_is_hidden, check_root_url, takeover};
+use super::domain_checks::{check_root_url, takeover};
 use super::{Action, IdempotencyKey, Principal, Service};
 use crate::codes::{sample_code, usage_of};
 use crate::shards::Totals;
@@ -122,7 +122,7 @@ impl Service {
                 Some(generation) => (new.generation, new.former_paths) = (generation, Vec::new()),
                 None => {
                     keeps_links?;
-                    check_no_code_is_hidden(&self.cluster, &old, &new).await?;
+                    self.cluster.check_no_code_is_hidden(&old, &new).await?;
                 }
             }
         }
