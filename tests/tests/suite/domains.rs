@@ -123,6 +123,10 @@ async fn a_base_url_with_a_path_is_served() {
         answers(&server, "s.example", ["/s/x", "/s/s/x", "/S/x.", "/s/z", "/t/x"]).await,
         [url("x"), url("s/x"), url("x"), "404".into(), "404".into()]
     );
+    // A link that has not started still holds its short URL.
+    server.http.named_link("s/later", json!({})).await;
+    server.http.named_link("later", json!({"starts_at": "2999-01-01T00:00:00Z"})).await;
+    assert_eq!(answers(&server, "s.example", ["/s/later"]).await, ["404"]);
     // A proxy may have taken the base path off.
     assert_eq!(answers(&server, "s.example", ["/x", "/s/y"]).await, [url("x"), url("s/y")]);
 }
@@ -174,6 +178,10 @@ async fn the_root_leads_to_root_url() {
     for refused in ["javascript:alert(1)", "example.com", "https://go.example/s/", &server.url()] {
         set("go.example", refused).await.is_problem(422, "invalid_url");
     }
+    let back = http.new_link(json!({"url": base_url})).await;
+    set("go.example", &back.short_url).await.is_problem(422, "invalid_url");
+    // The site beside the base path is another's.
+    set("go.example", "https://go.example/").await.is(200);
     server.cli(["domain", "edit", "go.example", "--root-url", ""]).run().await.exits(0);
     assert_eq!(answers(&server, "go.example", ["/"]).await, ["200"]);
     assert_eq!(answers(&server, "other.example", ["/"]).await, [base_url]);

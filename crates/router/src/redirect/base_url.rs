@@ -32,14 +32,11 @@ impl Redirector {
         let path = domain.code_in(visit.path);
         if path != visit.path {
             let inner = Visit { path, ..visit.clone() };
-            match Box::pin(self.look_up(index, domain, &inner)).await? {
-                Answer::NotFound => {}
-                answer => return Ok(answer),
+            if let Some(answer) = Box::pin(self.look_up(index, domain, &inner)).await? {
+                return Ok(answer);
             }
         }
-        Ok(match (self.look_up(index, domain, visit).await?, &domain.root_url) {
-            (Answer::NotFound, Some(url)) if domain.is_root(visit.path) => found(url),
-            (answer, _) => answer,
-        })
+        let root = || domain.root_url.as_deref().filter(|_| domain.is_root(visit.path)).map(found);
+        Ok(self.look_up(index, domain, visit).await?.or_else(root).unwrap_or(Answer::NotFound))
     }
 }

@@ -114,13 +114,14 @@ impl Redirector {
     }
 
     /// Tries the code as it was typed, and then the spellings that the visitor may have meant.
+    /// `None` means that none of them has a link.
     async fn look_up(
         &self,
         index: &DomainIndex,
         domain: &Domain,
         visit: &Visit<'_>,
-    ) -> Result<Answer, Problem> {
-        let Some(typed) = code::normalize(visit.path) else { return Ok(Answer::NotFound) };
+    ) -> Result<Option<Answer>, Problem> {
+        let Some(typed) = code::normalize(visit.path) else { return Ok(None) };
         let read = |candidate: Candidate| async move {
             if candidate.only_if_custom {
                 // The cache does not keep where a link's code came from.
@@ -136,7 +137,7 @@ impl Redirector {
             Box::pin(self.shards.await_old_claims()).await?;
             found = Box::pin(find()).await?;
         }
-        let Some((code, target)) = found else { return Ok(Answer::NotFound) };
+        let Some((code, target)) = found else { return Ok(None) };
         let key = LinkKey { domain: domain.id, code };
         let answer = match self.decide(target, visit) {
             Decision::Answer(answer) => answer,
@@ -151,7 +152,7 @@ impl Redirector {
         if is_counted {
             self.clicks.count(key, visit);
         }
-        Ok(answer)
+        Ok(Some(answer))
     }
 
     fn decide(&self, target: Target, visit: &Visit<'_>) -> Decision {
