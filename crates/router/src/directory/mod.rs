@@ -12,16 +12,16 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Guard};
 pub use domain_index::DomainIndex;
 use linkraft_cluster::Cluster;
+use linkraft_core::domain::DomainId;
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_schema::directory::{Directory, Group};
+use linkraft_schema::directory::Directory;
 use tokio::time::Instant;
 
 use crate::clock::AtomicInstant;
 
 /// Anyone can force a read of the meta group by sending an unknown key, so reads are spaced out.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(25);
-const CATCH_UP_WAIT: Duration = Duration::from_millis(300);
 
 pub struct DirectoryCopy {
     cluster: Arc<Cluster>,
@@ -66,12 +66,22 @@ impl DirectoryCopy {
         self.confirmed_at.is_within(limits::DIRECTORY_LAPSE, now)
     }
 
-    /// Tries briefly to refresh a copy that has lapsed although the meta group has a leader, as it
-    /// has after a pause. A host that it lists may since have gone to another domain.
-    pub async fn catch_up(&self) {
-        if !self.is_confirmed(Instant::now()) && self.cluster.leader(Group::META).is_some() {
-            // Redirects go on from the old copy if this fails.
-            tokio::time::timeout(CATCH_UP_WAIT, Box::pin(self.refresh())).await.ok();
+    /// Checks an answer that was found in `domain` from a copy that had lapsed, as it has after a
+    /// pause. The host may have gone to another domain meanwhile, and reaching a shard's leader
+    /// brings that news. Only a miss waits for the meta group, so redirects outlast its quorum.
+    pub async fn check_still_reaches(
+        &self,
+        authority: &str,
+        domain: DomainId,
+        is_miss: bool,
+    ) -> Result<(), Problem> {
+        if is_miss {
+            Box::pin(self.refresh()).await?;
+        }
+        let index = self.load();
+        match index.by_host(authority).or_else(|| index.by_unlisted_host(authority)) {
+            Some(reached) if reached == domain => Ok(()),
+            _ => Err(Cause::Unavailable.because("the host has just gone to another domain")),
         }
     }
 

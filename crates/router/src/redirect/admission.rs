@@ -42,7 +42,6 @@ pub async fn domain_after_refresh(
     directory: &DirectoryCopy,
     visit: &Visit<'_>,
 ) -> Result<Option<(Arc<DomainIndex>, DomainId)>, Problem> {
-    directory.catch_up().await;
     // This is read before the index, so that the index is at least as new as the confirmation.
     let mut is_confirmed = directory.is_confirmed(Instant::now());
     loop {

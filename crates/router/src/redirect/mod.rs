@@ -94,6 +94,7 @@ impl Redirector {
     }
 
     async fn try_answer(&self, visit: &Visit<'_>) -> Result<Answer, Problem> {
+        let had_lapsed = !self.directory.is_confirmed(Instant::now());
         let Some((index, domain)) = admission::domain_after_refresh(&self.directory, visit).await?
         else {
             return Ok(Answer::NotFound);
@@ -109,6 +110,10 @@ impl Redirector {
         let answer = self.look_up_within_base(&index, domain, visit).await;
         if let Some(reservation) = reservation {
             reservation.settle(answer == Ok(Answer::NotFound));
+        }
+        if had_lapsed {
+            let is_miss = answer == Ok(Answer::NotFound);
+            self.directory.check_still_reaches(visit.host, domain.id, is_miss).await?;
         }
         answer
     }
