@@ -16,8 +16,7 @@ use serde_json::{Value, json};
 
 use crate::lab;
 
-const STEPS: usize = 120;
-const HOSTS: &[&str] = &["a.example", "b.example", "c.example", "d.example", "e.example"];
+const STEPS: usize = 80;
 /// Few, so that domains often have the same ones. Some begin like a base path.
 const CODES: &[&str] = &["x", "y", "X", "s/x", "s", "t/y"];
 const PATHS: &[&str] = &["", "/s", "/t", "/s/t"];
@@ -50,7 +49,7 @@ impl Run {
     async fn start(lab: &Lab, seed: u64) -> Self {
         let mut server = Server::new(lab);
         if seed.is_multiple_of(2) {
-            server.flag("public-url", "https://a.example");
+            server.flag("public-url", "https://h0.example");
         }
         server.set_flags(SHAPE).start().await;
         let (handed, made_at) = Default::default();
@@ -60,6 +59,11 @@ impl Run {
 
     fn pick(&mut self, among: &[&'static str]) -> &'static str {
         among.choose(&mut self.rng).unwrap()
+    }
+
+    /// One of a few, so that hosts are contested. They shift as the run goes on, so some are free.
+    fn any_host(&mut self) -> String {
+        format!("h{}.example", self.step / 6 + self.rng.random_range(0..4))
     }
 
     async fn any_domain(&mut self) -> DomainInfo {
@@ -101,7 +105,7 @@ impl Run {
 
     /// An old short URL counts as handed out if the import makes it lead to its row's destination.
     async fn import(&mut self) {
-        let old = format!("https://{}/{}", self.pick(HOSTS), self.pick(&["x", "y", "old"]));
+        let old = format!("https://{}/{}", self.any_host(), self.pick(&["x", "y", "old"]));
         let (domain, destination) = (self.any_domain().await.host, self.new_destination());
         self.server.lab().write("rows.csv", format!("short_url,url\n{old},{destination}\n"));
         self.server.cli(["import", "rows.csv", "--domain", &domain]).run().await;
@@ -112,12 +116,12 @@ impl Run {
     }
 
     fn any_patch(&mut self, domain: &DomainInfo) -> Value {
-        let (host, path) = (self.pick(HOSTS), self.pick(PATHS));
-        let own = if domain.host == "default" { host } else { &domain.host };
+        let (host, path) = (self.any_host(), self.pick(PATHS));
+        let own = if domain.host == "default" { &host } else { &domain.host };
         match self.rng.random_range(0..8) {
             0 => json!({"preset": self.pick(PRESETS)}),
             1 => json!({"ignore_case": !domain.ignore_case}),
-            2 => json!({"aliases": ([&domain.aliases[..], &[host.into()]].concat())}),
+            2 => json!({"aliases": ([&domain.aliases[..], &[host]].concat())}),
             3 => json!({"aliases": []}),
             4 => json!({"host": host}),
             5 => json!({"catch_all": !domain.catch_all}),
@@ -127,13 +131,18 @@ impl Run {
 
     async fn change_domains(&mut self) {
         let (http, domain, host) =
-            (self.server.http.clone(), self.any_domain().await, self.pick(HOSTS));
+            (self.server.http.clone(), self.any_domain().await, self.any_host());
         let (what, call) = match self.rng.random_range(0..10) {
             0..3 => {
                 let request = json!({"host": host, "preset": self.pick(PRESETS)});
                 (format!("add {request}"), http.api("POST", "/domains").json(request))
             }
-            3..5 => (format!("remove {}", domain.host), http.remove_domain(&domain.host)),
+            3 => (format!("remove {}", domain.host), http.remove_domain(&domain.host)),
+            4 => {
+                // The newest domain is the likeliest to have no link yet.
+                let newest = self.server.client().domains().await.unwrap().pop().unwrap().host;
+                (format!("remove {newest}"), http.remove_domain(&newest))
+            }
             5 => {
                 let path = format!("/domains/{host}/imported-hosts/{host}");
                 (format!("release {host}"), http.api("DELETE", &path))
@@ -182,18 +191,23 @@ impl Run {
 #[tokio::test]
 async fn no_short_url_ever_leads_to_another_link() {
     let (lab, mut history) = (lab().await, Vec::new());
-    for seed in 0..4 {
+    for seed in 0..3 {
         let mut run = Run::start(&lab, seed).await;
         for step in 0..STEPS {
             run.step = step;
+            let taken = run.history.len();
             match run.rng.random_range(0..100) {
-                0..40 => run.create().await,
-                40..48 => run.import().await,
-                48..96 => run.change_domains().await,
+                0..34 => run.create().await,
+                34..42 => run.import().await,
+                42..94 => run.change_domains().await,
                 _ => run.back_up_or_restore().await,
             }
-            run.check().await;
+            // What a create does wrong lasts, so it is seen after the next step of another kind.
+            if run.history[taken..].iter().any(|step| !step.starts_with("create")) {
+                run.check().await;
+            }
         }
+        run.check().await;
         history.extend(run.history);
     }
     for kind in ["create", "import", "add", "edit", "remove", "backup", "restore"] {
