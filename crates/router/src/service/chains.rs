@@ -18,7 +18,8 @@ use url::Url;
 use crate::directory::DomainIndex;
 use crate::shards::{Shards, first_link};
 
-/// The custom codes of a batch and the spellings that they claim, each with its first position and its URL there.
+/// The custom codes of a batch and the spellings that they claim. Each has the position of its first
+/// request, and that request's URL.
 pub type Pending = HashMap<LinkKey, (usize, String)>;
 
 /// The stored links, together with those that a batch makes before `position`.
@@ -86,15 +87,11 @@ impl<'a> Links<'a> {
             let pending = self.pending.get(&key).filter(|(position, _)| *position < self.position);
             tried.push(key);
             async move {
-                Ok(
-                    match (
-                        self.shards.read_candidate(self.index, domain, candidate).await?,
-                        pending,
-                    ) {
-                        (Held::Nothing, Some((_, url))) => Held::Link(url.clone()),
-                        (held, _) => held.map(|(record, _)| record.url),
-                    },
-                )
+                let held = self.shards.read_candidate(self.index, domain, candidate).await?;
+                Ok(match (held, pending) {
+                    (Held::Nothing, Some((_, url))) => Held::Link(url.clone()),
+                    (held, _) => held.map(|(record, _)| record.url),
+                })
             }
         };
         first_link(candidates, read).await

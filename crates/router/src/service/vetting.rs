@@ -28,7 +28,7 @@ impl Draft {
         Spelling::of(&key.code, index.domain(key.domain))
     }
 
-    /// The error is that of a read.
+    /// A loop becomes an objection. An error means that a link on the way could not be read.
     async fn check_chain(&mut self, links: Links<'_>) -> Result<(), Problem> {
         let domain = links.index.domain(self.create.key.domain);
         let chain = links.follow(&self.create.record.url).await?;
