@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use linkraft_client::NewLink;
 use linkraft_core::domain::Domain;
+use linkraft_core::labels;
 use linkraft_core::preset::Strategy;
 use serde_json::json;
 
@@ -74,8 +75,7 @@ impl Identities {
 /// What the row asks for beside its URL and domain, which the server adds. Its clicks are left out,
 /// since a later export of the same links has more.
 fn settings(link: &NewLink) -> Digest {
-    let mut tags: Vec<String> = link.tags.iter().flatten().map(|tag| tag.to_lowercase()).collect();
-    tags.sort_unstable();
+    let tags = labels::tag_set(link.tags.as_deref().unwrap_or_default());
     let times =
         (link.starts_at.map(|time| time.micros()), link.expires_at.map(|time| time.micros()));
     let rules = (link.max_visits, link.redirect_status, link.forward_query, link.confirm);
