@@ -47,7 +47,9 @@ fn reserve_bytes(capacity_bytes: u64, store_bytes: u64, cache_bytes: u64) -> u64
 /// A level is left only some way above where it is entered, so that it does not come and go with
 /// every compaction.
 fn level_of(space: Space, reserve_bytes: u64, before: DiskLevel) -> DiskLevel {
-    let low_bytes = reserve_bytes + reserve_bytes.max(space.capacity_bytes / 10);
+    // The reserve follows the store's size, so a small store is not warned while gigabytes are free.
+    let notice_bytes = (space.capacity_bytes / 10).clamp(reserve_bytes, 10 * reserve_bytes);
+    let low_bytes = reserve_bytes + notice_bytes;
     let thresholds = [
         (DiskLevel::Exhausted, reserve_bytes / 2),
         (DiskLevel::Full, reserve_bytes),
@@ -221,6 +223,13 @@ mod tests {
             [49, 50, 89, 90, 289, 290].map(|free| level(Exhausted, free)),
             [Exhausted, Full, Full, Low, Low, Ample]
         );
+    }
+
+    #[test]
+    fn a_small_store_on_a_large_disk_is_warned_only_near_its_reserve() {
+        let level =
+            |free_bytes| level_of(Space { capacity_bytes: 250_000, free_bytes }, 400, Ample);
+        assert_eq!([20_000, 4400, 4399].map(level), [Ample, Ample, Low]);
     }
 
     #[test]
