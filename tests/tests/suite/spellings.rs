@@ -104,7 +104,8 @@ async fn another_spelling_of_a_code_is_refused_and_leads_to_the_first() {
 
 #[tokio::test]
 async fn no_code_is_generated_that_an_imported_one_is_a_spelling_of() {
-    let server = single().await;
+    // A URL's second code has to be in the shard of its first.
+    let server = Server::single(&lab().await, &[("shards", "1")]).await;
     for preset in ["hash", "counter"] {
         let host = format!("{preset}.example");
         let tiny = json!({"host": host, "preset": preset, "alphabet": "bd", "length": 2, "ignore_case": true});

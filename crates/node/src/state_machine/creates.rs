@@ -114,6 +114,7 @@ impl Machine {
             return self.answer_with(key.clone(), link);
         }
         Ok(Outcome::Refused(match link.deleted {
+            _ if create.only_if_done => return Ok(Outcome::Taken),
             None => Rejection::CodeTaken,
             Some(_) if link.is_purged() => Rejection::CodePurged,
             Some(_) => Rejection::CodeDeleted,
