@@ -208,7 +208,9 @@ impl Draft {
         record.created_by = principal.key.id;
 
         let shard = retry.map(|retry| retry.point).or(point).map(|point| index.shard_of(point));
-        let needs_code = naming == Naming::Drawn;
+        let avoids_code = matches!(naming, Naming::Hashed { .. }) && is_obscene(&code);
+        // Most large batches have such a hash code, so waiting to be asked would cost them a round.
+        let needs_code = naming == Naming::Drawn || avoids_code;
         let plan =
             Plan { position: 0, destination, shard, needs_code, leads_home, objection: None };
         let create = Create {
@@ -218,7 +220,7 @@ impl Draft {
             retry,
             generation: domain.generation,
             imported,
-            avoids_code: matches!(naming, Naming::Hashed { .. }) && is_obscene(&code),
+            avoids_code,
             ..Create::new(LinkKey { domain: domain.id, code }, naming, record)
         };
         let mut draft = Self { create, plan };
