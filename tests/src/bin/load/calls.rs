@@ -8,8 +8,9 @@ use linkraft_client::{Client, LinkPatch, ListQuery};
 use crate::http::{self, Connection};
 use crate::links::Links;
 use crate::pace::{Outcome, Pace};
+use crate::summary::Summary;
 use crate::urls::Urls;
-use crate::{Target, redirects};
+use crate::{Endpoint, visitors};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Call {
@@ -29,11 +30,16 @@ pub enum Call {
 
 const TAG: &str = "edited";
 
-pub async fn run(target: &Target, call: Call, links: Links, pace: &Pace) -> Result<()> {
+pub async fn run(
+    endpoint: &Endpoint,
+    call: Call,
+    links: Rc<Links>,
+    pace: &Pace,
+) -> Result<Summary> {
     if call == Call::Miss {
-        return misses(target, pace).await;
+        return misses(endpoint, pace).await;
     }
-    let (client, links) = (target.client()?, Rc::new(links));
+    let client = endpoint.client()?;
     let callers = (0..pace.connections).map(|_| {
         let (client, links) = (client.clone(), links.clone());
         let mut query = ListQuery {
@@ -77,14 +83,13 @@ async fn once(
     Ok(())
 }
 
-async fn misses(target: &Target, pace: &Pace) -> Result<()> {
-    let callers = http::sockets(target, pace.connections).await?.into_iter().map(|socket| {
+async fn misses(endpoint: &Endpoint, pace: &Pace) -> Result<Summary> {
+    let callers = http::sockets(endpoint, pace.connections).await?.into_iter().map(|socket| {
         let (mut connection, mut urls) = (Connection::new(socket), Urls::new());
-        let tail = redirects::request_tail();
-        async move |_| {
+        async move |number| {
             let mut request = String::from("GET /");
             urls.append_id(8, &mut request);
-            request.push_str(&tail);
+            request.push_str(visitors::request_tail(number));
             Ok(Outcome::of_one(connection.exchange(&request).await?.status == 404))
         }
     });

@@ -9,30 +9,30 @@ use anyhow::{Context, Result, ensure};
 use linkraft_client::{BatchResults, Link};
 use serde::Deserialize;
 
-use crate::Target;
+use crate::Endpoint;
 use crate::http::{self, Connection};
 use crate::pace::{Outcome, Pace};
+use crate::summary::Summary;
 use crate::urls::Urls;
 
 /// One call in this many is sampled, up to `SAMPLES`.
 const SAMPLE_EVERY: u64 = 97;
 const SAMPLES: usize = 500;
 
-#[derive(clap::Args)]
-pub struct Args {
+/// How links are asked for. The default is one in each HTTP request, without a key.
+#[derive(Clone, Default, clap::Args)]
+pub struct Way {
     /// Call the client library's `shorten`, which always sends an idempotency key
     #[arg(long, conflicts_with_all = ["batch", "keyed"])]
-    client: bool,
+    pub client: bool,
     /// Use the batch call, with this many links in each
     #[arg(long)]
-    batch: Option<u64>,
+    pub batch: Option<u64>,
     /// Send an Idempotency-Key
     #[arg(long)]
-    keyed: bool,
+    pub keyed: bool,
     #[arg(long)]
-    domain: Option<String>,
-    #[command(flatten)]
-    pace: Pace,
+    pub domain: Option<String>,
 }
 
 /// Links as they were answered, each with the URL that was sent for it.
@@ -49,26 +49,31 @@ impl Samples {
     }
 }
 
-pub async fn run(target: &Target, args: &Args) -> Result<()> {
+pub async fn run(endpoint: &Endpoint, way: &Way, pace: &Pace) -> Result<Summary> {
     let samples = Samples::default();
-    if args.client {
-        through_client(target, args, &samples).await?;
+    let summary = if way.client {
+        through_client(endpoint, way, pace, &samples).await?
     } else {
-        over_http(target, args, &samples).await?;
-    }
-    let (client, samples) = (target.client()?, samples.0.take());
+        over_http(endpoint, way, pace, &samples).await?
+    };
+    let (client, samples) = (endpoint.client()?, samples.0.take());
     ensure!(!samples.is_empty(), "no sampled create succeeded");
     for (link, url) in samples {
         let stored = client.in_domain(&link.domain).get(&link.code).await?;
         ensure!(stored.url == url, "{} leads to {}, not to {url}", link.code, stored.url);
     }
-    Ok(())
+    Ok(summary)
 }
 
-async fn through_client(target: &Target, args: &Args, samples: &Samples) -> Result<()> {
-    let client = target.client()?;
-    let client = args.domain.as_ref().map_or(client.clone(), |domain| client.in_domain(domain));
-    let callers = (0..args.pace.connections).map(|_| {
+async fn through_client(
+    endpoint: &Endpoint,
+    way: &Way,
+    pace: &Pace,
+    samples: &Samples,
+) -> Result<Summary> {
+    let client = endpoint.client()?;
+    let client = way.domain.as_ref().map_or(client.clone(), |domain| client.in_domain(domain));
+    let callers = (0..pace.connections).map(|_| {
         let (client, samples, mut urls) = (client.clone(), samples.clone(), Urls::new());
         async move |number| {
             let url = urls.fresh();
@@ -79,7 +84,7 @@ async fn through_client(target: &Target, args: &Args, samples: &Samples) -> Resu
             Ok(Outcome::of_one(true))
         }
     });
-    args.pace.run(callers).await
+    pace.run(callers).await
 }
 
 /// A batch's answer, less what only sampled calls need.
@@ -93,20 +98,25 @@ struct Status {
     status: u16,
 }
 
-async fn over_http(target: &Target, args: &Args, samples: &Samples) -> Result<()> {
-    let Args { batch, keyed, .. } = *args;
+async fn over_http(
+    endpoint: &Endpoint,
+    way: &Way,
+    pace: &Pace,
+    samples: &Samples,
+) -> Result<Summary> {
+    let Way { batch, keyed, .. } = *way;
     let (path, open, close) =
         if batch.is_some() { ("/batch", r#"{"links":["#, "]}") } else { ("", "", "") };
     let head = format!(
         "POST /api/v1/links{path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\
          Content-Type: application/json\r\n",
-        target.key
+        endpoint.key
     );
-    let item_end = match &args.domain {
+    let item_end = match &way.domain {
         Some(domain) => format!(r#"","domain":"{domain}"}},"#),
         None => r#""},"#.into(),
     };
-    let callers = http::sockets(target, args.pace.connections).await?.into_iter().map(|socket| {
+    let callers = http::sockets(endpoint, pace.connections).await?.into_iter().map(|socket| {
         let (mut connection, mut urls) = (Connection::new(socket), Urls::new());
         let (head, item_end, samples) = (head.clone(), item_end.clone(), samples.clone());
         let (mut request, mut body) = (String::new(), String::new());
@@ -152,7 +162,7 @@ async fn over_http(target: &Target, args: &Args, samples: &Samples) -> Result<()
             Ok(outcome)
         }
     });
-    args.pace.run(callers).await
+    pace.run(callers).await
 }
 
 fn last_link(body: &[u8], is_batch: bool) -> Result<Link> {

@@ -3,13 +3,17 @@
 //!
 //! The field numbers are those of `etcdserverpb` in etcd's rpc.proto.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use bytes::{BufMut, Bytes};
 use h2::client::SendRequest;
+use tokio::time::timeout;
 
 use crate::pace::{Outcome, Pace};
+use crate::summary::Summary;
 use crate::urls::Urls;
-use crate::{Target, http};
+use crate::{Endpoint, http};
 
 const CALLS_PER_CONNECTION: usize = 64;
 /// `Compare.target = CREATE` and `Compare.create_revision = 0`.
@@ -19,9 +23,15 @@ const SUCCEEDED: [u8; 2] = [2 << 3, 1];
 /// A gRPC message follows a compression flag and its length.
 const PREFIX_BYTES: usize = 5;
 
-pub async fn run(target: &Target, batch: u64, pace: &Pace) -> Result<()> {
+/// A call that has no answer after `patience` counts as failed.
+pub async fn run(
+    endpoint: &Endpoint,
+    batch: u64,
+    patience: Option<Duration>,
+    pace: &Pace,
+) -> Result<Summary> {
     let mut channels = Vec::new();
-    for socket in http::sockets(target, pace.connections.div_ceil(CALLS_PER_CONNECTION)).await? {
+    for socket in http::sockets(endpoint, pace.connections.div_ceil(CALLS_PER_CONNECTION)).await? {
         let (channel, connection) = h2::client::handshake(socket).await?;
         // Its failure reaches every call on the channel.
         tokio::spawn(connection);
@@ -30,7 +40,12 @@ pub async fn run(target: &Target, batch: u64, pace: &Pace) -> Result<()> {
     let callers = channels.iter().cycle().take(pace.connections).map(|channel| {
         let (channel, mut urls) = (channel.clone(), Urls::new());
         async move |_| {
-            let answer = call(channel.clone(), &transaction(&mut urls, batch)).await?;
+            let message = transaction(&mut urls, batch);
+            let answer = call(channel.clone(), &message);
+            let answer = match patience {
+                Some(patience) => timeout(patience, answer).await.unwrap_or(Ok(Vec::new()))?,
+                None => answer.await?,
+            };
             let done = if succeeded(&answer) { batch } else { 0 };
             Ok(Outcome { done, failed: batch - done })
         }

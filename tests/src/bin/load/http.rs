@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::Target;
+use crate::Endpoint;
 
 pub struct Connection {
     stream: TcpStream,
@@ -17,11 +17,11 @@ pub struct Answer<'a> {
     pub body: &'a [u8],
 }
 
-/// Opens `count` sockets, to each of the target's servers in turn.
-pub async fn sockets(target: &Target, count: usize) -> Result<Vec<TcpStream>> {
-    ensure!(!target.url.is_empty(), "give --url or LINKRAFT_URL");
+/// Opens `count` sockets, to each of the endpoint's servers in turn.
+pub async fn sockets(endpoint: &Endpoint, count: usize) -> Result<Vec<TcpStream>> {
+    ensure!(!endpoint.url.is_empty(), "give --url or LINKRAFT_URL");
     let mut sockets = Vec::new();
-    for url in target.url.iter().cycle().take(count) {
+    for url in endpoint.url.iter().cycle().take(count) {
         let address = url.strip_prefix("http://").context("--url must start with http://")?;
         let socket =
             TcpStream::connect(address).await.with_context(|| format!("reaching {url}"))?;

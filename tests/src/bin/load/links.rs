@@ -11,6 +11,7 @@ use futures_util::{StreamExt, stream};
 use linkraft_client::{Client, NewLink};
 use rand::RngExt;
 
+use crate::summary::Summary;
 use crate::urls::Urls;
 
 const ZIPF_EXPONENT: f64 = 0.99;
@@ -63,8 +64,9 @@ impl Links {
         line.split_once(' ').with_context(|| format!("line {} is not CODE URL", index + 1))
     }
 
-    pub fn trace(&self, count: u64) -> Result<()> {
-        let mut out = BufWriter::new(std::io::stdout().lock());
+    /// Writes the codes that so many visitors ask for, one a line.
+    pub fn trace(&self, count: u64, out: impl Write) -> Result<()> {
+        let mut out = BufWriter::new(out);
         for number in 0..count {
             writeln!(out, "{}", self.draw(number)?.0)?;
         }
@@ -74,7 +76,7 @@ impl Links {
 
 /// nginx's `map` ignores case, so the few codes that differ from an earlier one in case alone are
 /// left out of the file.
-pub async fn fill(client: &Client, path: &Path, count: usize) -> Result<()> {
+pub async fn fill(client: &Client, path: &Path, count: usize) -> Result<Summary> {
     let mut file = BufWriter::new(File::options().create(true).append(true).open(path)?);
     let (mut urls, mut seen, began) = (Urls::new(), HashSet::new(), Instant::now());
     let batches = (0..count).step_by(FILL_BATCH).map(|first| {
@@ -92,7 +94,5 @@ pub async fn fill(client: &Client, path: &Path, count: usize) -> Result<()> {
         }
     }
     file.flush()?;
-    let rate = count as f64 / began.elapsed().as_secs_f64();
-    println!("{}", serde_json::json!({ "done": count, "failed": 0, "rate": rate }));
-    Ok(())
+    Ok(Summary::new(count as u64, 0, began.elapsed(), Vec::new()))
 }

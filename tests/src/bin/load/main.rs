@@ -1,9 +1,10 @@
-//! The load generator behind scripts/bench.
+//! The benchmark behind scripts/bench, and its load generators, which also run by themselves.
 //!
-//! A timed command prints one line of JSON with its rate and latencies. Only the expected status
-//! counts towards the rate, and a wrong answer ends the program with status 1. It all runs on one
-//! thread, since it shares the machine with the servers that it measures.
+//! A generator's command prints one line of JSON with its rate and latencies. Only the expected
+//! status counts towards the rate, and a wrong answer ends the program with status 1. A generator
+//! runs on one thread, since it shares the machine with the servers that it measures.
 
+mod bench;
 mod calls;
 mod creates;
 mod etcd;
@@ -11,8 +12,11 @@ mod http;
 mod links;
 mod pace;
 mod redirects;
+mod summary;
 mod urls;
+mod visitors;
 
+use std::io::stdout;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -26,22 +30,23 @@ use crate::pace::Pace;
 #[derive(Parser)]
 struct Cli {
     #[command(flatten)]
-    target: Target,
+    endpoint: Endpoint,
     #[command(subcommand)]
     command: Command,
 }
 
 /// The servers under load.
-#[derive(clap::Args)]
-struct Target {
-    /// Their http:// addresses; connections are spread over them
+#[derive(Clone, clap::Args)]
+struct Endpoint {
+    /// The http:// addresses of running servers; connections are spread over them
     #[arg(long, env = "LINKRAFT_URL", value_delimiter = ',', global = true)]
     url: Vec<String>,
+    /// Their API key
     #[arg(long, env = "LINKRAFT_KEY", hide_env_values = true, default_value = "", global = true)]
     key: String,
 }
 
-impl Target {
+impl Endpoint {
     fn client(&self) -> Result<Client> {
         Ok(Client::new(&self.url, &self.key)?)
     }
@@ -49,8 +54,19 @@ impl Target {
 
 #[derive(Subcommand)]
 enum Command {
+    Bench(bench::Options),
+    /// Draw the ratios in the benchmark's saved output against their targets, as SVG
+    Chart {
+        #[arg(required = true)]
+        outputs: Vec<PathBuf>,
+    },
     /// Time creates of new URLs
-    Create(creates::Args),
+    Create {
+        #[command(flatten)]
+        way: creates::Way,
+        #[command(flatten)]
+        pace: Pace,
+    },
     /// Time create-if-absent transactions on etcd, over gRPC
     Etcd {
         /// Keys in each transaction
@@ -75,7 +91,10 @@ enum Command {
         pace: Pace,
     },
     /// Make COUNT links, and add a line "CODE URL" for each to the file LINKS
-    Fill { links: PathBuf, count: usize },
+    Fill {
+        links: PathBuf,
+        count: usize,
+    },
     /// Print COUNT codes, drawn as visitors would
     Trace {
         links: PathBuf,
@@ -87,17 +106,23 @@ enum Command {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Cli { target, command } = Cli::parse();
-    match command {
-        Command::Create(args) => creates::run(&target, &args).await,
-        Command::Etcd { batch, pace } => etcd::run(&target, batch, &pace).await,
+    let Cli { endpoint, command } = Cli::parse();
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let summary = match command {
+        Command::Bench(options) => return bench::run(options, endpoint).await,
+        Command::Chart { outputs } => return bench::chart::print(&outputs),
+        Command::Trace { links, count, traffic } => {
+            return Links::read(&links, traffic)?.trace(count, stdout().lock());
+        }
+        Command::Create { way, pace } => creates::run(&endpoint, &way, &pace).await,
+        Command::Etcd { batch, pace } => etcd::run(&endpoint, batch, None, &pace).await,
         Command::Redirect { links, traffic, pace } => {
-            redirects::run(&target, Links::read(&links, traffic)?, &pace).await
+            redirects::run(&endpoint, Links::read(&links, traffic)?.into(), &pace).await
         }
         Command::Call { call, links, pace } => {
-            calls::run(&target, call, Links::read(&links, Traffic::Uniform)?, &pace).await
+            calls::run(&endpoint, call, Links::read(&links, Traffic::Uniform)?.into(), &pace).await
         }
-        Command::Fill { links, count } => links::fill(&target.client()?, &links, count).await,
-        Command::Trace { links, count, traffic } => Links::read(&links, traffic)?.trace(count),
-    }
+        Command::Fill { links, count } => links::fill(&endpoint.client()?, &links, count).await,
+    };
+    summary?.print()
 }

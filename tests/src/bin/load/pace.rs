@@ -9,13 +9,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{JoinSet, LocalSet};
+
+use crate::summary::Summary;
 
 /// A server that takes longer over one call has hung.
 const HUNG: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Pace {
     /// Calls in flight
     #[arg(long, default_value_t = 64)]
@@ -31,6 +33,9 @@ pub struct Pace {
     /// Report after every so many seconds, and not only at the end
     #[arg(long)]
     every: Option<u64>,
+    /// Where those reports go, if they are not to be printed.
+    #[arg(skip)]
+    reports: Option<mpsc::Sender<Summary>>,
 }
 
 /// How many of a call's items got the expected status, and how many another.
@@ -51,26 +56,32 @@ struct Span {
     done: u64,
     failed: u64,
     latencies: Vec<Duration>,
+    last_success: Instant,
+    longest_gap: Duration,
 }
 
 impl Span {
     fn new() -> Self {
-        Self { began: Instant::now(), done: 0, failed: 0, latencies: Vec::new() }
+        let (began, latencies, longest_gap) = (Instant::now(), Vec::new(), Duration::ZERO);
+        Self { began, done: 0, failed: 0, latencies, last_success: began, longest_gap }
     }
 
-    fn report(&mut self) {
-        let Self { began, done, failed, mut latencies } = std::mem::replace(self, Self::new());
-        let rate = done as f64 / began.elapsed().as_secs_f64();
-        latencies.sort_unstable();
-        let millis = |share: f64| {
-            let rank = (latencies.len() as f64 * share).ceil() as usize;
-            latencies.get(rank.saturating_sub(1)).map(|latency| latency.as_secs_f64() * 1e3)
-        };
-        let line = serde_json::json!({
-            "done": done, "failed": failed, "rate": rate,
-            "p50": millis(0.5), "p99": millis(0.99), "p999": millis(0.999), "max": millis(1.0),
-        });
-        println!("{line}");
+    fn add(&mut self, outcome: &Outcome, due: Instant) {
+        let now = Instant::now();
+        self.done += outcome.done;
+        self.failed += outcome.failed;
+        self.latencies.push(now - due);
+        self.longest_gap = self.longest_gap.max(now - self.last_success);
+        if outcome.done > 0 {
+            self.last_success = now;
+        }
+    }
+
+    /// Sums this span up, and begins the next.
+    fn close(&mut self) -> Summary {
+        let span = std::mem::replace(self, Self::new());
+        let summary = Summary::new(span.done, span.failed, span.began.elapsed(), span.latencies);
+        Summary { gap: Some(span.longest_gap.as_secs_f64() * 1e3), ..summary }
     }
 }
 
@@ -84,11 +95,28 @@ struct Run {
 }
 
 impl Pace {
+    pub fn flat_out(connections: usize, seconds: u64) -> Self {
+        Self { connections, seconds: seconds as f64, ..Self::default() }
+    }
+
+    pub fn fixed(connections: usize, seconds: u64, rate: u32) -> Self {
+        Self { rate: Some(rate), ..Self::flat_out(connections, seconds) }
+    }
+
+    pub fn counted(connections: usize, count: u64) -> Self {
+        Self { connections, count: Some(count), ..Self::default() }
+    }
+
+    pub fn reporting(self, every: u64, reports: mpsc::Sender<Summary>) -> Self {
+        Self { every: Some(every), reports: Some(reports), ..self }
+    }
+
     /// Keeps each of `callers` busy with one call at a time. A call is given its serial number.
+    /// The result covers the time since the last report, which without `every` is the whole run.
     pub async fn run(
-        self,
+        &self,
         callers: impl IntoIterator<Item = impl AsyncFnMut(u64) -> Result<Outcome> + 'static>,
-    ) -> Result<()> {
+    ) -> Result<Summary> {
         let (due, began) = (Arc::new(Semaphore::new(0)), Instant::now());
         if let Some(rate) = self.rate {
             let due = Arc::downgrade(&due);
@@ -103,7 +131,7 @@ impl Pace {
             });
         }
         let span = RefCell::new(Span::new());
-        let run = Rc::new(Run { pace: self, began, due, next: Cell::new(0), span });
+        let run = Rc::new(Run { pace: self.clone(), began, due, next: Cell::new(0), span });
         let (local, mut tasks) = (LocalSet::new(), JoinSet::new());
         for caller in callers {
             tasks.spawn_local_on(run.clone().drive(caller), &local);
@@ -119,8 +147,7 @@ impl Pace {
             anyhow::Ok(())
         };
         local.run_until(watch).await?;
-        run.span.borrow_mut().report();
-        Ok(())
+        Ok(run.span.borrow_mut().close())
     }
 
     fn is_over(&self, number: u64, elapsed: Duration) -> bool {
@@ -151,15 +178,16 @@ impl Run {
             }
             let outcome = call(number).await?;
             let mut span = self.span.borrow_mut();
-            span.done += outcome.done;
-            span.failed += outcome.failed;
-            span.latencies.push(due.elapsed());
+            span.add(&outcome, due);
             let is_last = |every| self.pace.is_over(number, due - self.began + every / 2);
             if let Some(every) = self.pace.every.map(Duration::from_secs)
                 && span.began.elapsed() >= every
                 && !is_last(every)
             {
-                span.report();
+                match &self.pace.reports {
+                    Some(reports) => reports.try_send(span.close())?,
+                    None => span.close().print()?,
+                }
             }
         }
     }

@@ -4,27 +4,19 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
-use crate::Target;
 use crate::http::{self, Connection};
 use crate::links::Links;
 use crate::pace::{Outcome, Pace};
+use crate::summary::Summary;
+use crate::{Endpoint, visitors};
 
-/// wrk sends the same headers, from the same file.
-const HEADERS: &str = include_str!("visitor.headers");
-
-/// What follows the code in a visitor's request.
-pub fn request_tail() -> String {
-    format!(" HTTP/1.1\r\n{}\r\n", HEADERS.replace('\n', "\r\n"))
-}
-
-pub async fn run(target: &Target, links: Links, pace: &Pace) -> Result<()> {
-    let links = Rc::new(links);
-    let callers = http::sockets(target, pace.connections).await?.into_iter().map(|socket| {
-        let (mut connection, links, tail) =
-            (Connection::new(socket), links.clone(), request_tail());
+pub async fn run(endpoint: &Endpoint, links: Rc<Links>, pace: &Pace) -> Result<Summary> {
+    let callers = http::sockets(endpoint, pace.connections).await?.into_iter().map(|socket| {
+        let (mut connection, links) = (Connection::new(socket), links.clone());
         async move |number| {
             let (code, url) = links.draw(number)?;
-            let answer = connection.exchange(&["GET /", code, &tail].concat()).await?;
+            let request = ["GET /", code, visitors::request_tail(number)].concat();
+            let answer = connection.exchange(&request).await?;
             ensure!(
                 answer.status >= 500 || (answer.status == 302 && answer.location == url.as_bytes()),
                 "/{code} answered {} {}, not {url}",
