@@ -13,8 +13,8 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::{POSTGRESQL, System};
-use crate::bench::Bench;
 use crate::bench::programs::{Daemon, command, output};
+use crate::bench::{Bench, machine};
 use crate::summary::Summary;
 use crate::urls::Urls;
 
@@ -114,6 +114,8 @@ impl Postgres {
             this.servers.push((server, port));
         }
         this.access.sql(TABLE).await?;
+        // The folders were made without fsync, and writing them back must not fall into a run.
+        machine::sync(this.folder.path()).await?;
         Ok(this)
     }
 
