@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
 use linkraft_core::time::Time;
 use linkraft_rpc::calls::Lead;
 use linkraft_schema::contacts::{Contact, Contacts};
@@ -52,6 +52,17 @@ fn covers(contact: &Contact, key: &LinkKey, changes: u64) -> bool {
 }
 
 impl ContactBook {
+    /// Gives each new shard the contact of the one that held its points. A child counts its changes on
+    /// from its parent's count, and that contact is from before the split.
+    pub(super) fn follow_splits(&self, old: &ShardMap, new: &ShardMap) {
+        let mut latest = self.latest.lock();
+        for range in new.ranges().filter(|range| range.shard >= old.count()) {
+            if let Some(contact) = latest.get(&old.shard_of(range.first)).cloned() {
+                latest.entry(range.shard).or_insert(contact);
+            }
+        }
+    }
+
     /// Records that `lead` described its shard at `as_of`.
     pub(super) fn note(&self, shard: ShardId, lead: &Lead, as_of: Instant) {
         let mut latest = self.latest.lock();
@@ -63,11 +74,25 @@ impl ContactBook {
 
 impl Cluster {
     /// Takes in what the run before this one saved. It must come before [`Self::start_watching`].
-    pub fn inherit_contacts(&self, contacts: Contacts) {
-        if contacts.directory_revision <= self.directory().revision {
-            self.contacts.latest.lock().clone_from(&contacts.shards);
-            self.contacts.inherited.get_or_init(|| contacts.shards);
+    pub fn inherit_contacts(&self, mut contacts: Contacts) {
+        let directory = self.directory();
+        if contacts.directory_revision > directory.revision {
+            return;
         }
+        // The two files are saved apart, so either can be the one that knows of a split.
+        if let Some(split) = directory.split.as_ref()
+            && contacts.shards.contains_key(&split.child)
+        {
+            self.note_cut(split.cut);
+        }
+        for (group, placement) in directory.groups() {
+            let parents = placement.parent.and_then(|parent| contacts.shards.get(&parent)).cloned();
+            if let Some((shard, contact)) = group.shard().zip(parents) {
+                contacts.shards.entry(shard).or_insert(contact);
+            }
+        }
+        self.contacts.latest.lock().clone_from(&contacts.shards);
+        self.contacts.inherited.get_or_init(|| contacts.shards);
     }
 
     pub fn inherited_contact(&self, shard: ShardId) -> Option<Contact> {

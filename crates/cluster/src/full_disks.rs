@@ -26,6 +26,7 @@ fn refused_from(op: &Op) -> DiskLevel {
         Op::Change { change: Change::Delete { .. }, .. }
         | Op::Visit(_)
         | Op::ReturnVisit(_)
+        | Op::CancelSplit(_)
         | Op::Mark(_) => DiskLevel::Exhausted,
         _ => DiskLevel::Full,
     }

@@ -20,6 +20,7 @@ pub struct GroupHealth {
     pub ready: Vec<NodeId>,
     pub lag: BTreeMap<NodeId, u64>,
     pub links: u64,
+    pub bytes: u64,
 }
 
 pub(crate) fn has_majority(voters: &[NodeId], present: impl Fn(NodeId) -> bool) -> bool {
@@ -59,6 +60,7 @@ impl Health<'_> {
             ready: in_step.into_iter().filter(|node| lag.contains_key(node)).collect(),
             lag,
             links: furthest.links,
+            bytes: furthest.bytes,
         }
     }
 

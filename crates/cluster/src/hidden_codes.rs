@@ -3,6 +3,7 @@
 
 use linkraft_core::domain::Domain;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::ShardMap;
 use linkraft_core::{code, labels, limits};
 use linkraft_rpc::calls::{Filter, List};
 use linkraft_schema::directory::Group;
@@ -13,6 +14,18 @@ impl Cluster {
     /// Refuses a change from `old` to `new` after which a short URL would name another code. It
     /// reads no link unless one of the domain's paths then lies within another.
     pub async fn check_no_code_is_hidden(&self, old: &Domain, new: &Domain) -> Result<(), Problem> {
+        self.across_splits(async |directory| {
+            self.search_for_hidden(&directory.shards, old, new).await
+        })
+        .await
+    }
+
+    async fn search_for_hidden(
+        &self,
+        shards: &ShardMap,
+        old: &Domain,
+        new: &Domain,
+    ) -> Result<(), Problem> {
         let refuse = |detail: String| Err(Cause::Conflict.because(detail).at("base_url"));
         let refused_already: Vec<String> = old.shadowed_prefixes().collect();
         let mut prefixes: Vec<String> = new.shadowed_prefixes().collect();
@@ -21,16 +34,16 @@ impl Cluster {
             let text = code::normalize(&prefix).map(|prefix| labels::folded(&prefix));
             let filter =
                 Filter { domain: Some(old.id), text, with_deleted: true, ..Filter::default() };
-            let (mut shard, mut after, mut examined) = (0, None, 0);
-            while shard < self.directory().shards.count() {
+            let (mut ranges, mut after, mut examined) = (shards.ranges().peekable(), None, 0);
+            while let Some(&range) = ranges.peek() {
                 if examined > limits::BASE_PATH_CHECKED_LINKS {
                     return refuse(format!(
                         "this path would hide any code that begins with {prefix}, and the domain has too many links to search for one; add another domain"
                     ));
                 }
                 let (wanted, budget) = (limits::PAGE_LINKS, limits::PAGE_EXAMINED_LINKS);
-                let list = List { shard, filter: filter.clone(), after, wanted, budget };
-                let listed = self.ask_leader(Group::of(shard), list).await?;
+                let list = List { range, filter: filter.clone(), after, wanted, budget };
+                let listed = self.ask_leader(Group::of(range.shard), list).await?;
                 if listed.links.iter().any(|(_, link)| new.check_not_shadowed(&link.code).is_err())
                 {
                     return refuse(format!(
@@ -39,7 +52,7 @@ impl Cluster {
                 }
                 examined += listed.examined;
                 after = listed.reached;
-                shard += u16::from(after.is_none());
+                ranges.next_if(|_| after.is_none());
             }
         }
         Ok(())

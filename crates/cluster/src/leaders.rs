@@ -1,5 +1,6 @@
 //! Who leads each group, and calling them through elections.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use linkraft_core::api::NodeId;
@@ -7,27 +8,44 @@ use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_rpc::CallError;
 use linkraft_rpc::calls::{Call, Lead, Refusal};
-use linkraft_schema::directory::{Group, node_of};
+use linkraft_schema::directory::{Directory, Group, node_of};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Cluster;
 
-const HURRY_INTERVAL: Duration = Duration::from_millis(15);
+pub(super) const HURRY_INTERVAL: Duration = Duration::from_millis(15);
 /// How long a call waits for a group that has long been without a leader: enough for one look.
 const LAST_LOOK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Known {
+struct Known {
     leader: Option<NodeId>,
     term: u64,
     /// When `leader` last changed.
     since: Instant,
 }
 
-impl Known {
-    pub(super) fn nobody() -> Self {
-        Self { leader: None, term: 0, since: Instant::now() }
+/// Indexed by group. It has a place for every group that splits could add, so reading takes no lock.
+pub(super) struct Leaders(Box<[OnceLock<watch::Sender<Known>>]>);
+
+impl Default for Leaders {
+    fn default() -> Self {
+        Self((0..=limits::SHARDS).map(|_| OnceLock::new()).collect())
+    }
+}
+
+impl Leaders {
+    pub(super) fn add_groups(&self, directory: &Directory) {
+        for known in self.0.iter().take(directory.placements.len()) {
+            known.get_or_init(|| {
+                watch::Sender::new(Known { leader: None, term: 0, since: Instant::now() })
+            });
+        }
+    }
+
+    fn of(&self, group: Group) -> Option<&watch::Sender<Known>> {
+        self.0.get(group.index())?.get()
     }
 }
 
@@ -43,13 +61,14 @@ fn forget(known: &watch::Sender<Known>, node: NodeId) {
 
 impl Cluster {
     pub fn leader(&self, group: Group) -> Option<NodeId> {
-        self.leaders.get(group.index())?.borrow().leader
+        self.leaders.of(group)?.borrow().leader
     }
 
-    /// Records that `node` leads these groups and no others.
+    /// Records that `node` leads these groups, which are in order, and no others.
     pub(super) fn note_leads(&self, node: NodeId, leads: &[Lead]) {
-        for (index, known) in self.leaders.iter().enumerate() {
-            let Some(lead) = leads.iter().find(|lead| lead.group.index() == index) else {
+        let mut leads = leads.iter().peekable();
+        for (index, known) in self.leaders.0.iter().map_while(OnceLock::get).enumerate() {
+            let Some(lead) = leads.next_if(|lead| lead.group.index() == index) else {
                 forget(known, node);
                 continue;
             };
@@ -90,7 +109,7 @@ impl Cluster {
         in_doubt: &mut bool,
     ) -> Result<(NodeId, C::Reply), Problem> {
         let no_group = || Cause::Unavailable.because(format!("there is no {group}"));
-        let known = self.leaders.get(group.index()).ok_or_else(no_group)?;
+        let known = self.leaders.of(group).ok_or_else(no_group)?;
         let (mut updates, started) = (known.subscribe(), Instant::now());
         let deadline = started + limits::ANSWER_WAIT;
         loop {
@@ -120,6 +139,10 @@ impl Cluster {
                 CallError::Refused(Refusal::Busy) => return Err(failed(Cause::Overloaded)),
                 CallError::Refused(Refusal::DiskFull(why)) => {
                     return Err(Cause::DiskFull.because(why));
+                }
+                CallError::Refused(Refusal::Split(cut)) => {
+                    self.learn_cut(cut).await;
+                    return Err(failed(Cause::Unavailable));
                 }
                 CallError::Refused(Refusal::Failed(_)) => return Err(failed(Cause::Unavailable)),
                 _ if Instant::now() >= deadline => return Err(failed(Cause::Unavailable)),

@@ -15,6 +15,8 @@ pub mod placement;
 mod recognition;
 mod seeds;
 mod session;
+mod shard_map;
+pub mod splitting;
 mod version;
 mod watching;
 
@@ -34,7 +36,7 @@ use linkraft_schema::state::Counters;
 use linkraft_supervisor::Supervisor;
 use parking_lot::{Mutex, RwLock};
 pub use seeds::Seeds;
-pub use session::{Prepared, Session, unexpected};
+pub use session::{Prepared, RESEND_PAUSE, Session, unexpected};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 pub use watching::ChangeSink;
@@ -56,8 +58,7 @@ pub struct Cluster {
     unreachable: Mutex<BTreeMap<NodeId, CallError>>,
     full_disks: full_disks::FullDisks,
     contacts: contacts::ContactBook,
-    /// Indexed by group.
-    leaders: Vec<watch::Sender<leaders::Known>>,
+    leaders: leaders::Leaders,
     /// Asks for every node to be watched now, not at the next interval.
     hurry: Notify,
 }
@@ -82,14 +83,12 @@ impl Cluster {
             unreachable: Mutex::default(),
             full_disks: RwLock::default(),
             contacts: contacts::ContactBook::default(),
-            leaders: directory
-                .groups()
-                .map(|_| watch::Sender::new(leaders::Known::nobody()))
-                .collect(),
+            leaders: leaders::Leaders::default(),
             hurry: Notify::new(),
             directory: watch::Sender::new(directory.clone()),
         };
         cluster.update_routes(&directory);
+        cluster.leaders.add_groups(&directory);
         Arc::new(cluster)
     }
 
@@ -126,10 +125,16 @@ impl Cluster {
     }
 
     /// Takes `directory` if it is newer than the copy.
-    pub fn learn(&self, directory: Arc<Directory>) {
+    pub fn learn(&self, mut directory: Arc<Directory>) {
         self.directory.send_if_modified(|copy| {
-            let newer = directory.cluster == self.id && directory.revision > copy.revision;
+            let newer = directory.cluster == self.id && directory.recency() > copy.recency();
             if newer {
+                if directory.shards.count() < copy.shards.count() {
+                    // The meta group has yet to record a split that this process has seen happen.
+                    Arc::make_mut(&mut directory).divide();
+                }
+                self.leaders.add_groups(&directory);
+                self.contacts.follow_splits(&copy.shards, &directory.shards);
                 self.credentials.raise_cluster_version(directory.cluster_version);
                 self.update_routes(&directory);
                 if let Some(sink) = self.router.get() {

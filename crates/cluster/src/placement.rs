@@ -91,6 +91,10 @@ impl Planner<'_> {
             .filter(|&node| self.health.is_available(node) && self.health.is_staying(node))
     }
 
+    fn movable(&self) -> impl Iterator<Item = &Placed<'_>> {
+        self.groups.iter().filter(|group| !self.health.directory.is_splitting(group.id))
+    }
+
     /// How many shards each node holds. Meta is too small to count.
     fn loads(&self) -> BTreeMap<NodeId, usize> {
         let mut loads: BTreeMap<NodeId, usize> =
@@ -145,7 +149,7 @@ impl Planner<'_> {
     fn repair(&self) -> Option<Step> {
         let (wanted, loads) = (self.health.directory.voters_wanted(), self.loads());
         let has_room = self.has_room_to_move();
-        self.groups.iter().filter(|group| group.health.leader.is_some()).find_map(|group| {
+        self.movable().filter(|group| group.health.leader.is_some()).find_map(|group| {
             let remove = group.voters().find(|&node| !self.health.is_staying(node));
             let is_short = group.voters().count() - usize::from(remove.is_some()) < wanted;
             if !is_short {
@@ -168,8 +172,7 @@ impl Planner<'_> {
         let loads = self.loads();
         let load = |node| loads.get(&node).copied().unwrap_or_default() as i64;
         let replicas = self
-            .groups
-            .iter()
+            .movable()
             .filter(|group| group.is_whole())
             .flat_map(|group| group.voters().map(move |node| (group, node)));
         let gains = replicas.filter_map(|(group, from)| {
@@ -261,6 +264,8 @@ mod tests {
                 placements: vec![],
                 last_replica_serial: 0,
                 unclaimed_shards: Vec::new(),
+                split: None,
+                asked_splits: Vec::new(),
                 catalog,
                 restore: None,
             };
@@ -305,6 +310,7 @@ mod tests {
                             applied: 1,
                             links: 1,
                             in_step: leads.then_some(in_step),
+                            ..ReplicaReport::default()
                         },
                     ))
                 });
@@ -321,6 +327,8 @@ mod tests {
                     store_bytes: 100 * replicas.len() as u64,
                     disk: self.room.get(&node).map(disk),
                     stopping: false,
+                    links: replicas.len() as u64,
+                    split_bytes: u64::MAX,
                     replicas,
                 }
             };

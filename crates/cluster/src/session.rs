@@ -1,5 +1,7 @@
 //! Writing to a group exactly once.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::time::Time;
@@ -11,7 +13,9 @@ use linkraft_schema::outcome::{Applied, Outcome};
 
 use crate::Cluster;
 
-/// Numbers the commands that one writer sends to a group, one at a time. The group remembers the
+pub const RESEND_PAUSE: Duration = Duration::from_millis(200);
+
+/// Numbers the commands that one writer sends, one at a time. A group remembers the
 /// last one's answer, so a command can be sent again until the next is prepared.
 pub struct Session(RequestId);
 
@@ -55,6 +59,9 @@ pub fn unexpected() -> Problem {
 impl Cluster {
     /// Has a command applied, through a failover if need be. The answer has one outcome for each
     /// operation. Once any attempt's outcome is unknown, so is every later failure's.
+    ///
+    /// A command is only ever resent to the same group, which keeps its sessions when it splits. An
+    /// operation that it refuses for a split was never applied, and can go into a new command.
     pub async fn submit(&self, group: Group, prepared: &mut Prepared) -> Result<Applied, Problem> {
         let unknown = |cause: &dyn std::fmt::Display| {
             Cause::OutcomeUnknown.because(format!(
@@ -70,7 +77,39 @@ impl Cluster {
         if applied.outcomes.len() != prepared.op_count {
             return Err(unknown(&"a later command overtook it"));
         }
+        if let Some(cut) = applied.outcomes.iter().find_map(Outcome::cut) {
+            self.learn_cut(cut).await;
+        }
         Ok(applied)
+    }
+
+    /// Has each operation applied once by the shard that owns it, however long that takes. It is for
+    /// writes that nobody waits for.
+    pub async fn deliver(&self, session: &mut Session, mut ops: Vec<Op>) {
+        while let Some(first) = ops.first() {
+            let directory = self.directory();
+            let range = directory.shards.range_at(first.last_point().unwrap_or_default());
+            if let Op::Clicks(batch) = first
+                && batch.rows_from(0).next().is_some_and(|row| row.point < range.first)
+            {
+                let halves = batch.divide(range.first).map(Op::Clicks);
+                ops.splice(..1, halves);
+                continue;
+            }
+            let is_own = |op: &mut Op| range.contains(op.last_point().unwrap_or_default());
+            let sent: Vec<Op> = ops.extract_if(.., is_own).collect();
+            let mut prepared = session.prepare(self, &Vec::from_iter(&sent));
+            let applied = loop {
+                match self.submit(Group::of(range.shard), &mut prepared).await {
+                    Ok(applied) => break applied,
+                    Err(problem) => tracing::debug!("a write in the background waits: {problem}"),
+                }
+                tokio::time::sleep(RESEND_PAUSE).await;
+            };
+            let refused =
+                sent.into_iter().zip(applied.outcomes).filter(|(_, it)| it.cut().is_some());
+            ops.extend(refused.map(|(op, _)| op));
+        }
     }
 
     /// Ends the doubt about an abandoned command, by sending an empty one under its id. This gives

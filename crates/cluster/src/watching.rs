@@ -130,6 +130,10 @@ impl Cluster {
         }
         self.note_disk(node, watched.full_disk);
         for lead in &watched.leads {
+            // With the old map, a parent's word would be taken to cover its child's links too.
+            if lead.cut.is_some_and(|cut| !self.note_cut(cut)) {
+                continue;
+            }
             if let Some(shard) = lead.group.shard() {
                 self.contacts.note(shard, lead, as_of);
             }

@@ -36,7 +36,9 @@ pub const PAGE_EXAMINED_LINKS: usize = 20_000;
 pub const STATS_DAYS: usize = 400;
 pub const STATS_REFERRERS: usize = 32;
 
-pub const SHARDS: u16 = 256;
+pub const SHARDS: u16 = 4096;
+/// No shard is split so far that it would hold less than one in this many codes.
+pub const NARROWEST_SHARD: u64 = 16_384;
 pub const REPLICAS: u8 = 7;
 pub const NODES: usize = 256;
 /// A node's zone, or its peer address.

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::code::Code;
 use crate::domain::DomainId;
+use crate::limits;
 
 pub type ShardId = u16;
 
@@ -29,6 +30,33 @@ pub fn point(domain: DomainId, code: &str) -> Point {
     xxh3_64_with_seed(code.as_bytes(), domain.into())
 }
 
+/// One shard's points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShardRange {
+    pub shard: ShardId,
+    pub first: Point,
+    pub last: Point,
+}
+
+impl ShardRange {
+    pub fn contains(self, point: Point) -> bool {
+        (self.first..=self.last).contains(&point)
+    }
+
+    /// Its part of all points, from 0 to 1.
+    pub fn share(self) -> f64 {
+        (self.last - self.first) as f64 / Point::MAX as f64
+    }
+
+    /// The first point of its upper half, unless it is too narrow to split. Stored keys hold only
+    /// the first four bytes of a point, so the rest are zero.
+    pub fn middle(self) -> Option<Point> {
+        let half = (self.last - self.first) / 2;
+        (half >= Point::MAX / limits::NARROWEST_SHARD)
+            .then_some((self.first + half + 1) >> 32 << 32)
+    }
+}
+
 /// Each shard's contiguous range of points. The ranges are recorded, not derived from the number
 /// of shards, so that one of them can be split without touching the others.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +78,37 @@ impl ShardMap {
     }
 
     pub fn shard_of(&self, point: Point) -> ShardId {
-        let after = self.ranges.partition_point(|&(start, _)| start <= point);
-        self.ranges[..after].last().map_or(0, |&(_, shard)| shard)
+        self.range_at(point).shard
+    }
+
+    pub fn range_at(&self, point: Point) -> ShardRange {
+        self.range(self.ranges.partition_point(|&(first, _)| first <= point).saturating_sub(1))
+    }
+
+    /// In order of point.
+    pub fn ranges(&self) -> impl Iterator<Item = ShardRange> {
+        (0..self.ranges.len()).map(|place| self.range(place))
+    }
+
+    pub fn range_of(&self, shard: ShardId) -> Option<ShardRange> {
+        self.ranges().find(|range| range.shard == shard)
+    }
+
+    fn range(&self, place: usize) -> ShardRange {
+        let (first, shard) = self.ranges.get(place).copied().unwrap_or_default();
+        let next = self.ranges.get(place + 1);
+        ShardRange { shard, first, last: next.map_or(Point::MAX, |&(next, _)| next - 1) }
+    }
+
+    /// Whether a range begins at this point.
+    pub fn is_cut_at(&self, point: Point) -> bool {
+        self.range_at(point).first == point
+    }
+
+    /// Gives the points from `at` to the end of their range to a new shard, which gets the next id.
+    pub fn cut(&mut self, at: Point) {
+        let place = self.ranges.partition_point(|&(first, _)| first < at);
+        self.ranges.insert(place, (at, self.count()));
     }
 }
 
@@ -72,5 +129,26 @@ mod tests {
         let third = u64::MAX / 3;
         let owners = [0, third - 1, third, 2 * third, u64::MAX].map(|point| map.shard_of(point));
         assert_eq!(owners, [0, 0, 1, 2, 2]);
+    }
+
+    #[test]
+    fn a_cut_moves_only_the_upper_half_of_one_shard() {
+        let mut map = ShardMap::even(2);
+        let at = map.range_of(0).unwrap().middle().unwrap();
+        assert!(!map.is_cut_at(at));
+        map.cut(at);
+        let owners = [0, at - 1, at, 2 * at - 1, 2 * at].map(|point| map.shard_of(point));
+        assert_eq!(owners, [0, 0, 2, 2, 1]);
+        assert_eq!(map.ranges().map(ShardRange::share).collect::<Vec<_>>(), [0.25, 0.25, 0.5]);
+        assert!(map.is_cut_at(at));
+    }
+
+    #[test]
+    fn a_shard_is_halved_only_down_to_the_limit() {
+        let mut map = ShardMap::even(1);
+        while let Some(at) = map.range_at(0).middle() {
+            map.cut(at);
+        }
+        assert_eq!(map.range_at(0).share(), 1.0 / limits::NARROWEST_SHARD as f64);
     }
 }

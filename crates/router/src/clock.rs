@@ -26,6 +26,12 @@ impl Default for AtomicInstant {
     }
 }
 
+impl Clone for AtomicInstant {
+    fn clone(&self) -> Self {
+        Self(AtomicI64::new(self.0.load(Ordering::Acquire)))
+    }
+}
+
 impl AtomicInstant {
     pub fn advance_to(&self, as_of: Instant) {
         self.0.fetch_max(micros(as_of), Ordering::Release);

@@ -78,6 +78,8 @@ pub struct Readings {
     pub clicks_dropped: u64,
     pub groups_without_leader: usize,
     pub nodes_unreachable: usize,
+    pub shards: u16,
+    pub shards_splitting: usize,
 }
 
 impl Metrics {
@@ -158,6 +160,12 @@ impl Metrics {
             "groups_without_leader",
             "Groups whose leader this process cannot reach.",
             &ConstGauge::new(readings.groups_without_leader as i64),
+        )?;
+        put("shards", "Shards in the cluster.", &ConstGauge::new(i64::from(readings.shards)))?;
+        put(
+            "shards_splitting",
+            "Shards whose split is under way, or was asked for and is waiting.",
+            &ConstGauge::new(readings.shards_splitting as i64),
         )?;
         put(
             "nodes_unreachable",

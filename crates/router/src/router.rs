@@ -123,6 +123,7 @@ impl ChangeSink for Subscriber {
     }
 
     fn directory_changed(&self, directory: &Arc<Directory>) {
+        self.shards.cache.follow_splits(&directory.shards);
         let earlier = self.directory.replace(directory.clone());
         if earlier.directory.restore != directory.restore {
             self.issuer.forget_leases();
@@ -152,6 +153,8 @@ impl Collector for RouterCollector {
             clicks_dropped: self.clicks.dropped(),
             groups_without_leader: leaderless.count(),
             nodes_unreachable: unreachable.count(),
+            shards: directory.shards.count(),
+            shards_splitting: directory.asked_splits.len() + usize::from(directory.split.is_some()),
         };
         self.metrics.encode(&readings, encoder)
     }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::DomainId;
-use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::shard::{LinkKey, ShardId, ShardRange};
 use linkraft_core::time::Time;
 use linkraft_schema::backup::Chunk;
 use linkraft_schema::clicks::Tally;
@@ -21,6 +21,7 @@ use linkraft_schema::directory::{Directory, Group, ReplicaId};
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Stored;
 use linkraft_schema::runs::{Progress, RunHistory};
+use linkraft_schema::split::Cut;
 use linkraft_schema::state::Counters;
 use linkraft_schema::{layout, versioned};
 use serde::{Deserialize, Serialize};
@@ -106,6 +107,9 @@ pub enum Refusal {
     /// The words say whose disks, and how full they are.
     #[error("{0}")]
     DiskFull(String),
+    /// The call needs a point that the shard has given up, at this cut or an earlier one.
+    #[error("the shard has just been split")]
+    Split(Cut),
 }
 
 impl Refusal {
@@ -197,9 +201,11 @@ pub struct Lead {
     pub changes: u64,
     /// The links changed since the caller's count; `None` where they are no longer all known.
     pub changed: Option<Vec<LinkKey>>,
+    /// The split at which the shard's points end. All this says nothing of the points beyond.
+    pub cut: Option<Cut>,
 }
 
-layout!(Lead { group, term, changes } optional { 0: changed });
+layout!(Lead { group, term, changes } optional { 0: changed, 1: cut });
 
 /// A message between two replicas, which only nodes can read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -302,7 +308,7 @@ layout!(Filter {  } optional { 0: domain, 1: tag, 2: creator, 3: text, 4: with_d
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct List {
-    pub shard: ShardId,
+    pub range: ShardRange,
     pub filter: Filter,
     pub after: Option<Position>,
     /// Stop after finding this many links.
@@ -322,7 +328,7 @@ pub struct Listed {
 /// Counts a shard's links and tombstones by domain.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Census {
-    pub shard: ShardId,
+    pub range: ShardRange,
 }
 
 /// A linearizable read of the meta group.
@@ -363,16 +369,23 @@ pub struct NodeReport {
     /// It is shutting down, and should be given nothing to lead.
     pub stopping: bool,
     pub replicas: BTreeMap<Group, ReplicaReport>,
+    /// Those of all its replicas together.
+    pub links: u64,
+    /// The size past which a shard that it leads is split.
+    pub split_bytes: u64,
 }
 
-layout!(NodeReport { release, engine, disk_bytes, replicas } optional { 0: stopping, 1: store_bytes, 2: disk });
+layout!(NodeReport { release, engine, disk_bytes, replicas, links, split_bytes } optional {
+    0: stopping,
+    1: store_bytes,
+    2: disk,
+});
 
 impl NodeReport {
     /// About how much space a group takes on this node, going by its share of the links.
     pub fn bytes_of(&self, group: Group) -> u64 {
-        let all: u64 = self.replicas.values().map(|replica| replica.links).sum();
         let links = self.replicas.get(&group).map_or(0, |replica| replica.links);
-        (self.store_bytes as f64 * links as f64 / all.max(1) as f64) as u64
+        (self.store_bytes as f64 * links as f64 / self.links.max(1) as f64) as u64
     }
 
     /// Whether this much can be added to the node without touching its disk's reserve.
@@ -381,7 +394,7 @@ impl NodeReport {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ReplicaReport {
     pub id: ReplicaId,
     pub term: u64,
@@ -390,9 +403,13 @@ pub struct ReplicaReport {
     pub links: u64,
     /// Where it leads with a quorum: the nodes whose replicas keep up with it, itself included.
     pub in_step: Option<Vec<NodeId>>,
+    /// About how much its links take, with their statistics.
+    pub bytes: u64,
+    /// The split that it is copying its halves for, and the percentage copied.
+    pub copied: Option<(u64, u8)>,
 }
 
-layout!(ReplicaReport { id, term, applied, links } optional { 0: in_step });
+layout!(ReplicaReport { id, term, applied, links, bytes } optional { 0: in_step, 1: copied });
 
 /// Asks a group's leader to pass the lead to another node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -404,7 +421,7 @@ pub struct HandOver {
 /// Opens a fixed, linearizable view of a shard for [`Export`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenExport {
-    pub shard: ShardId,
+    pub range: ShardRange,
 }
 
 /// Reads the next part of a view. The reply is `None` after the last.

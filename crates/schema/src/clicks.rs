@@ -106,6 +106,13 @@ impl ClickBatch {
         })
     }
 
+    /// The rows below `at`, and the others.
+    pub fn divide(&self, at: Point) -> [Self; 2] {
+        let rows: Vec<Row<'_>> = self.rows_from(0).collect();
+        let (lower, upper) = rows.split_at(rows.partition_point(|row| row.point < at));
+        [lower, upper].map(|rows| Self::new(self.day, rows.iter().copied()))
+    }
+
     /// One link's rows. `point` is the key's.
     pub fn rows_of<'a>(&'a self, key: &'a LinkKey, point: Point) -> impl Iterator<Item = Row<'a>> {
         let same_point = self.rows_from(point).take_while(move |row| row.point == point);

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
-use linkraft_core::shard::{LinkKey, Point, ShardId};
+use linkraft_core::shard::{self, LinkKey, Point, ShardId};
 use linkraft_core::time::Time;
 use linkraft_core::{limits, spelling};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,7 @@ use crate::codec::{self, Versioned};
 use crate::directory::{ApiKey, Directory, Group, Member};
 use crate::layout::Layout;
 use crate::link::{Actor, Edit, Record};
+use crate::split::Split;
 use crate::version::ClusterVersion;
 use crate::{layout, v1, versioned};
 
@@ -98,11 +99,24 @@ pub enum Op {
     FenceDomain {
         domain: DomainId,
         generation: u32,
+        /// The shard's last point, as the proposer knows it.
+        last: Point,
     },
     /// Store the claim, unless a link or another claim has that spelling.
     ClaimSpelling(Spelling),
     /// Change nothing, and answer as this idempotency key was first answered, if it was.
     Recall(Retry),
+    /// Note that this idempotency key was answered with a link that another shard had already. The
+    /// answer is [`Outcome::Taken`](crate::outcome::Outcome::Taken) if the key has been used since.
+    Remember {
+        retry: Retry,
+        code: Code,
+    },
+    /// Give the upper half of the shard to a new group, unless that plan has been decided. It is the
+    /// only operation of its command.
+    Split(Split),
+    /// Make the plan with this id void, unless it has been carried out.
+    CancelSplit(u64),
     #[cfg(feature = "next-format")]
     Annotate {
         key: LinkKey,
@@ -282,6 +296,17 @@ pub enum MetaOp {
     },
     /// The links that release 0.1.0 stored in this shard have claimed their spellings.
     SpellingsClaimed(ShardId),
+    AskForSplit(ShardId),
+    /// Plan a split, if there are still `count` shards.
+    PlanSplit {
+        shard: ShardId,
+        count: u16,
+    },
+    /// The parent's log has carried out, or else cancelled, the plan with this id.
+    EndSplit {
+        id: u64,
+        is_done: bool,
+    },
 }
 
 /// What chose the default domain's `base_url`.
@@ -339,6 +364,9 @@ impl MetaOp {
             | Self::RemoveDomain(_)
             | Self::PassFence { .. }
             | Self::SpellingsClaimed(_)
+            | Self::AskForSplit(_)
+            | Self::PlanSplit { .. }
+            | Self::EndSplit { .. }
             | Self::RecordHosts { .. } => const { ClusterVersion::known(2) },
         }
     }
@@ -368,9 +396,44 @@ impl Op {
             Self::ReturnVisit(_)
             | Self::FenceDomain { .. }
             | Self::ClaimSpelling(_)
+            | Self::Remember { .. }
+            | Self::Split(_)
+            | Self::CancelSplit(_)
             | Self::Recall(_) => const { ClusterVersion::known(2) },
             #[cfg(feature = "next-format")]
             Self::Annotate { .. } => const { ClusterVersion::known(3) },
+        }
+    }
+
+    /// The highest point that its shard must own. A split takes only the top of a range away, so the
+    /// shard then owns the others too. Every variant is listed, so that a new one cannot go unchecked.
+    pub fn last_point(&self) -> Option<Point> {
+        match self {
+            Self::Create(Create { key, naming, dedupe, retry, .. }) => {
+                let spare =
+                    if let Naming::Hashed { spare } = naming { spare.as_ref() } else { None };
+                // A create that may store nothing needs no code.
+                let codes = spare.into_iter().chain([&key.code]).filter(|code| !code.is_empty());
+                let claims = dedupe.iter().map(|it| it.url.point).chain(retry.map(|it| it.point));
+                codes.map(|code| shard::point(key.domain, code)).chain(claims).max()
+            }
+            Self::Change { key, .. }
+            | Self::Visit(key)
+            | Self::ReturnVisit(key)
+            | Self::Share(Create { key, .. })
+            | Self::ClaimSpelling(Spelling { key, .. }) => Some(key.point()),
+            #[cfg(feature = "next-format")]
+            Self::Annotate { key, .. } => Some(key.point()),
+            Self::Recall(retry) | Self::Remember { retry, .. } => Some(retry.point),
+            Self::Clicks(batch) => batch.rows_from(0).last().map(|row| row.point),
+            Self::Restore(saved) => saved.iter().map(Saved::point).max(),
+            Self::FenceDomain { last, .. } => Some(*last),
+            Self::FoldClicks
+            | Self::Meta { .. }
+            | Self::Tick { .. }
+            | Self::Mark(_)
+            | Self::Split(_)
+            | Self::CancelSplit(_) => None,
         }
     }
 

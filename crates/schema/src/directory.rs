@@ -14,6 +14,7 @@ use linkraft_core::time::Time;
 use serde::{Deserialize, Serialize};
 
 pub use crate::domain::Domains;
+use crate::split::Split;
 use crate::version::ClusterVersion;
 use crate::{layout, v1, versioned};
 
@@ -67,6 +68,10 @@ pub fn node_of(replica: ReplicaId) -> NodeId {
     replica as NodeId
 }
 
+pub(crate) fn serial_of(replica: ReplicaId) -> u32 {
+    (replica >> NodeId::BITS) as u32
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     /// The random id that its data folder drew while it was empty.
@@ -91,9 +96,11 @@ pub struct Placement {
     pub joining: Vec<ReplicaId>,
     /// Replicas that must be kept until the group is known to have dropped them.
     pub leaving: Vec<ReplicaId>,
+    /// The shard that the group was split from. The founding groups have none.
+    pub parent: Option<ShardId>,
 }
 
-layout!(Placement { epoch, voters } optional { 0: joining, 1: leaving });
+layout!(Placement { epoch, voters } optional { 0: joining, 1: leaving, 2: parent since 2 });
 
 impl Placement {
     pub fn is_settled(&self) -> bool {
@@ -253,6 +260,10 @@ pub struct Directory {
     pub restore: Option<Restore>,
     /// The shards whose links of release 0.1.0 have yet to claim their spellings.
     pub unclaimed_shards: Vec<ShardId>,
+    /// The split that is under way. There is one at a time.
+    pub split: Option<Split>,
+    /// The shards whose splits an operator has asked for, and that are waiting their turn.
+    pub asked_splits: Vec<ShardId>,
 }
 
 layout!(Directory {
@@ -261,6 +272,8 @@ layout!(Directory {
 } optional {
     0: restore,
     1: unclaimed_shards,
+    2: split since 2,
+    3: asked_splits since 2,
 });
 versioned!(Directory, "the directory", version 2, from v1::Directory);
 

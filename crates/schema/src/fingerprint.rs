@@ -23,6 +23,7 @@ use linkraft_core::api::{KeyId, NodeId, PREFIX};
 use linkraft_core::code::in_api_path;
 use linkraft_core::domain::DomainId;
 use linkraft_core::shard::LinkKey;
+use linkraft_core::shard::ShardId;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -158,6 +159,10 @@ impl Form {
 
     pub fn revoke_key(scope: Option<DomainId>, id: KeyId) -> Self {
         Self::at(&format!("/keys/{id}"), scope)
+    }
+
+    pub fn split_shard(shard: ShardId) -> Self {
+        Self::at(&format!("/cluster/shards/{shard}/split"), None)
     }
 
     pub fn remove_node(node: NodeId) -> Self {

@@ -28,6 +28,7 @@ pub mod link;
 pub mod outcome;
 pub mod rejection;
 pub mod runs;
+pub mod split;
 pub mod state;
 mod v1;
 pub mod version;

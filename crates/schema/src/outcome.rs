@@ -10,6 +10,7 @@ use crate::directory::ApiKey;
 use crate::domain::boxed as boxed_domain;
 use crate::link::Record;
 use crate::rejection::Rejection;
+use crate::split::Cut;
 use crate::{v1, versioned};
 
 /// A link with its code and click total.
@@ -51,9 +52,23 @@ pub enum Outcome {
     Replayed(Box<Stored>),
     /// The code is another spelling of this one, which has a link.
     SpelledAs(Code),
+    /// The idempotency key was answered with the link of this code, which is in another shard.
+    FoundElsewhere(Code),
+    /// Whether the split was carried out, now or earlier. If not, it never will be.
+    Divided(bool),
 }
 
 impl Outcome {
+    /// The split that has taken the operation's key from the shard, if that is why it was refused.
+    pub fn cut(&self) -> Option<Cut> {
+        if let Self::Refused(Rejection::Split(cut)) = self { Some(*cut) } else { None }
+    }
+
+    /// Whether the link that it names has to be fetched from another shard.
+    pub fn is_elsewhere(&self) -> bool {
+        matches!(self, Self::ClaimedElsewhere(_) | Self::MadeElsewhere(_) | Self::FoundElsewhere(_))
+    }
+
     /// Whether it used one of a link's `max_visits`.
     pub fn has_used_visit(&self) -> bool {
         matches!(self, Self::Visited(link) if link.record.rules.max_visits.is_some())

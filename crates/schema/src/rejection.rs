@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::{Create, MetaOp, Op};
 use crate::outcome::Outcome;
+use crate::split::Cut;
 
 /// Stored by the place of the variant, so a new one goes last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +60,11 @@ pub enum Rejection {
     TooManyImportedHosts,
     /// The host is among another domain's `imported_hosts`.
     HostImported(Box<HostTaken>),
+    /// The operation needs a point that the shard has given up, at this cut or an earlier one.
+    Split(Cut),
+    NoSuchShard,
+    TooManyShards,
+    ShardTooNarrow,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +81,14 @@ impl Rejection {
     pub fn about(&self, subject: &str) -> Problem {
         let conflict = |detail: String| Cause::Conflict.because(detail);
         match self {
+            Self::Split(_) => Cause::Unavailable.because("the shard has just been split; try again"),
+            Self::NoSuchShard => Cause::NotFound
+                .because("there is no such shard; `linkraft cluster status` shows their ids"),
+            Self::TooManyShards => conflict(format!("a cluster has at most {} shards", limits::SHARDS)),
+            Self::ShardTooNarrow => conflict(format!(
+                "the halves of this shard would each have less than one code in {}; split a wider one",
+                limits::NARROWEST_SHARD
+            )),
             Self::NoSuchLink => {
                 Cause::NotFound.because(format!("this domain has no link with the code {subject:?}"))
             }

@@ -9,6 +9,7 @@ use linkraft_core::shard::Point;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::Outcome;
+use crate::split::Cut;
 use crate::version::ClusterVersion;
 use crate::{layout, v1, versioned};
 
@@ -34,6 +35,13 @@ pub struct Totals {
     pub fences: BTreeMap<DomainId, u32>,
     /// The domains that have a claimed spelling here. The others are spared looking for one.
     pub spelled_domains: BTreeSet<DomainId>,
+    /// The shard's first point, if it was split from another. A founding shard does not know its
+    /// range, since no router has ever believed in a wider one.
+    pub first_point: Point,
+    /// The split at which the shard's points end, if they end at one.
+    pub cut: Option<Cut>,
+    /// The id of the last plan that was carried out or cancelled here. Earlier ones are void.
+    pub last_split: u64,
 }
 
 layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_click_batch } optional {
@@ -41,6 +49,9 @@ layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_cli
     1: checksum,
     2: fences since 2,
     3: spelled_domains,
+    4: first_point since 2,
+    5: cut since 2,
+    6: last_split since 2,
 });
 versioned!(Totals, "a group's totals", version 2, from v1::Totals);
 
@@ -93,7 +104,8 @@ pub struct LastAnswer {
 
 versioned!(LastAnswer, "a session's last answer", version 1);
 
-/// The codes of an entry in a list index, after the one in the entry's key.
+/// The codes of an entry in a list index, after the one in the entry's key. A code that a split has
+/// taken away is left empty, so that the others keep their places.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IndexRun(pub Vec<Code>);
 

@@ -26,6 +26,8 @@ use crate::Usage;
 pub const DEFAULT_DATA: &str = "linkraft-data";
 /// Enough for a grown store and a few connections. At a lower limit the store would stop the node.
 const LEAST_FILE_LIMIT: u64 = linkraft_storage::MOST_OPEN_FILES.next_power_of_two() as u64;
+/// The default of `--split-mb`. A shard of this size is copied to another node in three minutes.
+const SPLIT_MB: u32 = 8192;
 /// A process with a quorum at hand is ready well within this; one without starts serving anyway.
 const READY_WAIT: Duration = Duration::from_secs(1);
 /// openraft logs routine events as errors. What matters comes back to Linkraft as an error, and is
@@ -117,6 +119,7 @@ async fn serve(args: Args, supervisor: &Supervisor) -> anyhow::Result<()> {
         data: data.clone(),
         engine: args.engine,
         cache_bytes: node_budget,
+        split_bytes: u64::from(args.split_mb.unwrap_or(SPLIT_MB)) << 20,
         is_router_only: role == Role::Router,
         peer_listen,
         advertise: args.advertise,

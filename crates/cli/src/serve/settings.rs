@@ -103,9 +103,12 @@ pub struct Args {
     /// The default domain's codes, read at founding: hash, counter, private, print or snowflake [default: hash]
     #[arg(long, env = "LINKRAFT_PRESET")]
     pub preset: Option<Preset>,
-    /// Read at founding [default: 8]
+    /// How many shards to start with, read at founding [default: 2, or enough for every node to hold one]
     #[arg(long, value_name = "N", env = "LINKRAFT_SHARDS")]
     pub shards: Option<u16>,
+    /// A shard that grows past this many MiB splits by itself [default: 8192]
+    #[arg(long, value_name = "N", env = "LINKRAFT_SPLIT_MB")]
+    pub split_mb: Option<u32>,
     /// Copies of each shard, read at founding [default: 3]
     #[arg(long, value_name = "N", env = "LINKRAFT_REPLICAS")]
     pub replicas: Option<u8>,
@@ -190,7 +193,7 @@ impl Args {
             ($($field:ident)*) => { Self { $($field: self.$field.or(file.$field),)* } };
         }
         let mut args = merged!(
-            config data listen public_url peer_listen advertise peers join role zone preset shards replicas engine cache_mb
+            config data listen public_url peer_listen advertise peers join role zone preset shards split_mb replicas engine cache_mb
             trusted_proxy tls_cert tls_key log_format log_level cluster_secret_file cluster_secret_old_file admin_key_file
         );
         args.check()?;
@@ -215,6 +218,7 @@ impl Args {
             (self.role == Some(Role::Router), self.peers.is_some() || self.join.is_some());
         let rules = [
             (self.shards.is_some_and(|shards| !(1..=limits::SHARDS).contains(&shards)), format!("--shards is 1 to {}", limits::SHARDS)),
+            (self.split_mb == Some(0), "--split-mb is 1 or more".into()),
             (self.replicas.is_some_and(|replicas| !(1..=limits::REPLICAS).contains(&replicas)), format!("--replicas is 1 to {}", limits::REPLICAS)),
             (self.peers.as_ref().is_some_and(|peers| peers.len() > limits::NODES), format!("--peers lists at most {}", limits::NODES)),
             (self.zone.iter().chain(&self.advertise).any(|text| text.len() > limits::MEMBER_TEXT_BYTES), format!("--zone and --advertise have at most {} bytes", limits::MEMBER_TEXT_BYTES)),

@@ -17,7 +17,7 @@ fn first_version() -> u8 {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ClusterStatus {
     pub id: String,
-    /// Every group is led, caught up and where it should be.
+    /// Every group is led, caught up and where it should be, and no shard is splitting.
     pub settled: bool,
     /// A restore has begun and not finished.
     pub restoring: bool,
@@ -84,6 +84,31 @@ pub struct ShardStatus {
     /// Links and tombstones, on the replica that has applied the most. While no replica is up, `lag`
     /// is empty and this is 0, since the number is not known.
     pub links: u64,
+    /// About how much space its links take on each replica.
+    #[serde(default)]
+    pub bytes: u64,
+    /// The part of all codes that belongs to it, from 0 to 1.
+    #[serde(default)]
+    pub share: f64,
+    /// The shard that it was split from. The founding shards have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u16>,
+    /// Present from when a split of this shard is asked for until it is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<SplitStatus>,
+}
+
+/// How far the split of a shard has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct SplitStatus {
+    /// The shard that gets half of the links. `null` until the split begins.
+    pub new_shard: Option<u16>,
+    /// How much of the shard its slowest replica has copied, from 0 to 100.
+    pub percent: u8,
+    /// Why the split has not begun, while it has not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
 }
 
 /// One Raft group, by node ids.

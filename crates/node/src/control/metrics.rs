@@ -1,5 +1,5 @@
 //! The Prometheus metrics of a node and of a process's background tasks. The only labels are the
-//! group, of which there are at most 257, and the name of a task.
+//! group, of which there are at most 4,097, and the name of a task.
 
 use std::fmt;
 use std::sync::Arc;
@@ -123,6 +123,13 @@ impl Collector for NodeCollector {
             });
             let group = replica.group.shard().map_or("meta".into(), |shard| shard.to_string());
             ConstGauge::new(lag as i64).encode(lags.encode_family(&[("group", group)])?)?;
+        }
+
+        let help = "About how much a shard's links take. It splits once that is past --split-mb.";
+        let mut sizes = encoder.encode_descriptor("shard_bytes", help, None, MetricType::Gauge)?;
+        for (shard, replica) in replicas.iter().filter_map(|it| Some((it.group.shard()?, it))) {
+            let bytes = ConstGauge::new(replica.state.summary(|summary| summary.bytes()) as i64);
+            bytes.encode(sizes.encode_family(&[("group", shard)])?)?;
         }
         Ok(())
     }

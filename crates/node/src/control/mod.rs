@@ -3,6 +3,7 @@
 mod directory_leases;
 mod disk;
 mod exports;
+mod hosting;
 mod metrics;
 mod node;
 mod rpc_handlers;

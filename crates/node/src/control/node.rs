@@ -1,23 +1,24 @@
-//! The replicas of one process, started and dropped as the directory says.
+//! The replicas of one process, and what they share.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
 use linkraft_rpc::calls::{Refusal, Run};
-use linkraft_schema::directory::{Directory, Group, ReplicaId, node_of};
-use linkraft_storage::{EngineKind, Prefix};
+use linkraft_schema::directory::{Group, ReplicaId, node_of};
+use linkraft_storage::EngineKind;
 use linkraft_supervisor::{Fatal, Result, Supervisor};
 use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
 
 use super::Metrics;
 use super::directory_leases::DirectoryLeases;
 use super::disk::Disk;
 use super::exports::Exports;
+use super::hosting::Unopened;
 use super::watchers::Watchers;
 use crate::folder::Folder;
 use crate::raft::{self, GroupLog, Log, Network, Raft, Replica, StateMachine};
@@ -39,12 +40,13 @@ pub struct Node {
     pub exports: Exports,
     pub disk: Disk,
     pub is_stopping: AtomicBool,
-    log: Log,
+    /// The size past which a shard that this node leads is split.
+    pub split_bytes: u64,
+    pub(super) log: Log,
     /// For the newest log entries of all groups together.
-    tail_bytes: usize,
-    replicas: RwLock<BTreeMap<Group, Arc<Replica>>>,
-    /// The tables found at start-up that no replica has opened.
-    unopened: Mutex<BTreeMap<ReplicaId, Prefix>>,
+    pub(super) tail_bytes: usize,
+    pub(super) replicas: RwLock<BTreeMap<Group, Arc<Replica>>>,
+    pub(super) unopened: Mutex<BTreeMap<ReplicaId, Unopened>>,
 }
 
 impl Node {
@@ -55,6 +57,7 @@ impl Node {
         folder: Arc<Folder>,
         engine: EngineKind,
         cache_bytes: usize,
+        split_bytes: u64,
     ) -> Result<Arc<Self>> {
         let (metrics, supervisor) = (Metrics::default(), cluster.supervisor().clone());
         let (log_path, state_path) = (folder.log_path(), folder.state_path());
@@ -75,10 +78,13 @@ impl Node {
             exports: Exports::default(),
             disk: Disk::new(cache_bytes),
             is_stopping: AtomicBool::new(false),
+            split_bytes,
             log,
             tail_bytes: cache_bytes / 32,
             replicas: RwLock::default(),
-            unopened: Mutex::new(tables),
+            unopened: Mutex::new(
+                tables.into_iter().map(|(id, it)| (id, Unopened::Stored(it))).collect(),
+            ),
         }))
     }
 
@@ -88,20 +94,14 @@ impl Node {
         self.cluster.begin_run(run, self.log.synced.clone(), seeds).await;
     }
 
-    /// Starts the replicas that the saved directory places here, and deletes the data of any others.
-    /// Checkpoints must be running, because replaying the log may need them to make room.
-    pub async fn host_stored(&self, directory: &Directory) -> Result<()> {
-        let log = self.log.clone();
-        let logged = self.supervisor().on_disk(move || log.replicas()).await?;
-        self.host(directory).await?;
-
-        // What is left belongs to replicas that were moved away just before the last stop.
-        let unopened = std::mem::take(&mut *self.unopened.lock());
-        unopened.into_values().for_each(|prefix| self.store.discard(prefix));
-        let running: Vec<ReplicaId> = self.replicas().iter().map(|replica| replica.id).collect();
-        for replica in logged.into_iter().filter(|replica| !running.contains(replica)) {
-            self.log.discard(replica).await?;
-        }
+    pub async fn checkpoint(&self, slack: Duration) -> Result<()> {
+        let started = Instant::now();
+        self.store
+            .checkpoint_in_turn(slack)
+            .await
+            .inspect_err(|error| self.supervisor().fail(error.clone()))?;
+        self.metrics.checkpoint_seconds.observe(started.elapsed().as_secs_f64());
+        tracing::debug!("a checkpoint took {:?}", started.elapsed());
         Ok(())
     }
 
@@ -117,43 +117,19 @@ impl Node {
         self.replicas.read().values().cloned().collect()
     }
 
-    /// Runs the replicas that `directory` places here and no others. The directory must be saved
-    /// first: a replica that was dropped must never be started again, empty, under its old id.
-    pub async fn host(&self, directory: &Directory) -> Result<()> {
-        let wanted: BTreeMap<Group, ReplicaId> = directory
-            .groups()
-            .filter_map(|(group, placement)| Some((group, placement.replica_on(self.id)?)))
-            .collect();
-        for replica in self
-            .replicas()
-            .into_iter()
-            .filter(|replica| wanted.get(&replica.group) != Some(&replica.id))
-        {
-            self.replicas.write().remove(&replica.group);
-            replica.raft.shutdown().await.map_err(Fatal::bug)?;
-            let state = replica.state.clone();
-            let discard = move || {
-                state.discard();
-                Ok(())
-            };
-            self.supervisor().on_disk(discard).await?;
-            self.log.discard(replica.id).await?;
-            tracing::info!("{} has moved off this node", replica.group);
-        }
-        let missing = wanted.iter().filter(|&(&group, _)| self.replica(group).is_err());
-        let tail_bytes = self.tail_bytes / directory.placements.len();
-        try_join_all(missing.map(|(&group, &id)| self.start(group, id, tail_bytes))).await.map(drop)
-    }
-
-    async fn start(&self, group: Group, id: ReplicaId, tail_bytes: usize) -> Result<()> {
-        let (log, store, prefix) =
+    /// Starts a replica on its table, or empty if it has none.
+    pub(super) async fn start(&self, group: Group, id: ReplicaId, tail_bytes: usize) -> Result<()> {
+        let (log, store, table) =
             (self.log.clone(), self.store.clone(), self.unopened.lock().remove(&id));
-        let (log, state) = self
-            .supervisor()
-            .on_disk(move || {
-                Ok((GroupLog::open(&log, id, tail_bytes)?, State::open(&store, id, prefix)?))
-            })
-            .await?;
+        let open = move || {
+            let state = match table {
+                Some(Unopened::SplitOff(state)) => state,
+                Some(Unopened::Stored(prefix)) => State::open(&store, id, Some(prefix))?,
+                None => State::open(&store, id, None)?,
+            };
+            Ok((GroupLog::open(&log, id, tail_bytes)?, state))
+        };
+        let (log, state) = self.supervisor().on_disk(open).await?;
         let network = Network {
             cluster: self.cluster.clone(),
             group,

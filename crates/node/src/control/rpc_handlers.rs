@@ -1,14 +1,16 @@
 //! How a node answers each call of the peer protocol.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use linkraft_core::shard::ShardId;
+use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_rpc::calls::{
-    Digest, Found, Held, Lead, List, Listed, Lookup, MetaState, NodeReport, Propose, Raft,
-    RaftReply, ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch, Watched,
+    Census, Digest, Found, Held, Lead, List, Listed, Lookup, MetaState, NodeReport, OpenExport,
+    Propose, Raft, RaftReply, ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch,
+    Watched,
 };
 use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::codec;
@@ -21,7 +23,7 @@ use tokio::time::Instant;
 use super::Node;
 use crate::fault_injection;
 use crate::raft::{Message, Replica};
-use crate::state_machine::ANSWER_BYTES;
+use crate::state_machine::{ANSWER_BYTES, Machine};
 
 /// How many links a list looks at while it holds up applying.
 const LIST_STEP: usize = 256;
@@ -37,6 +39,9 @@ fn check_command(command: &[u8]) -> Result<Vec<Op>, Refusal> {
     let Command { header, ops } = codec::decode(command).map_err(Refusal::failed)?;
     if ops.iter().any(|op| op.needs() > header.cluster_version) {
         return Err(Refusal::failed("the command has an operation beyond its cluster version"));
+    }
+    if ops.len() > 1 && ops.iter().any(|op| matches!(op, Op::Split(_))) {
+        return Err(Refusal::failed("a split must be alone in its command"));
     }
     Ok(ops)
 }
@@ -68,7 +73,7 @@ impl Node {
             Request::Lookup(lookup) => Reply::Lookup(self.look_up(lookup).await?),
             Request::ReadTally(ReadTally { shard, key }) => {
                 let replica = self.confirmed_leader(shard).await?;
-                let read = replica.read(move |machine| {
+                let read = replica.read_up_to(Some(key.point()), move |machine| {
                     machine
                         .link(&key)?
                         .map(|record| Ok(Box::new((machine.tally(&key, &record)?, record))))
@@ -77,10 +82,10 @@ impl Node {
                 Reply::ReadTally(read.await?)
             }
             Request::List(list) => Reply::List(self.list(list).await?),
-            Request::Census(census) => Reply::Census(
-                self.confirmed_leader(census.shard)
+            Request::Census(Census { range }) => Reply::Census(
+                self.confirmed_leader(range.shard)
                     .await?
-                    .read(|machine| Ok(machine.census().clone()))
+                    .read_up_to(Some(range.last), |machine| Ok(machine.census().clone()))
                     .await?,
             ),
             Request::ReadMeta(read) => Reply::ReadMeta(self.read_meta(read).await?),
@@ -95,8 +100,8 @@ impl Node {
             Request::HandOver(order) => {
                 Reply::HandOver(self.replica(order.group)?.hand_over(order.to).await?)
             }
-            Request::OpenExport(open) => Reply::OpenExport(
-                self.exports.open(self.confirmed_leader(open.shard).await?).await?,
+            Request::OpenExport(OpenExport { range }) => Reply::OpenExport(
+                self.exports.open(self.confirmed_leader(range.shard).await?, range.last).await?,
             ),
             Request::Export(export) => {
                 Reply::Export(self.exports.next(export.view, self.supervisor()).await?)
@@ -192,7 +197,8 @@ impl Node {
         if lookup.linearizable {
             replica.read_index().await?;
         }
-        let read = replica.read(move |machine| {
+        let last = lookup.keys.iter().map(LinkKey::point).max();
+        let read = replica.read_up_to(last, move |machine| {
             let (mut links, mut bytes) = (Vec::with_capacity(lookup.keys.len()), 0);
             for key in &lookup.keys {
                 links.push(match machine.link(key)? {
@@ -213,7 +219,7 @@ impl Node {
     }
 
     async fn list(&self, list: List) -> Result<Listed, Refusal> {
-        let replica = self.confirmed_leader(list.shard).await?;
+        let replica = self.confirmed_leader(list.range.shard).await?;
         let filter = Arc::new(list.filter);
         let (mut listed, mut bytes) =
             (Listed { links: Vec::new(), examined: 0, reached: list.after }, 0);
@@ -225,8 +231,8 @@ impl Node {
                 .max(listed.examined)
                 .clamp(1, LIST_STEP);
             let (filter, after) = (filter.clone(), listed.reached.take());
-            let step =
-                replica.read(move |machine| machine.list(&filter, after.as_ref(), count)).await?;
+            let read = move |machine: &Machine| machine.list(&filter, after.as_ref(), count);
+            let step = replica.read_up_to(Some(list.range.last), read).await?;
             bytes += step.links.iter().map(|(_, link)| link.record.text_bytes()).sum::<usize>();
             listed.links.extend(step.links);
             (listed.examined, listed.reached) = (listed.examined + step.examined, step.reached);
@@ -242,6 +248,8 @@ impl Node {
 
     pub fn report(&self) -> NodeReport {
         let usage = self.disk.usage();
+        let replicas: BTreeMap<_, _> =
+            self.replicas().iter().map(|replica| (replica.group, replica.report())).collect();
         NodeReport {
             release: env!("CARGO_PKG_VERSION").into(),
             engine: self.engine.to_string(),
@@ -249,11 +257,9 @@ impl Node {
             store_bytes: usage.store_bytes,
             disk: usage.disk,
             stopping: self.is_stopping.load(Ordering::Relaxed),
-            replicas: self
-                .replicas()
-                .iter()
-                .map(|replica| (replica.group, replica.report()))
-                .collect(),
+            links: replicas.values().map(|replica| replica.links).sum(),
+            split_bytes: self.split_bytes,
+            replicas,
         }
     }
 
@@ -274,8 +280,6 @@ impl Node {
 
 #[cfg(test)]
 mod tests {
-    use linkraft_core::shard::LinkKey;
-
     use super::*;
 
     #[test]
@@ -285,6 +289,7 @@ mod tests {
             group: Group::of(0),
             term: 1,
             changes: 9000,
+            cut: None,
             changed: Some(vec![key.clone(); count]),
         };
         let mut leads = [4096, 4096, 4096, 1, 0].map(lead);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use linkraft_core::api::NodeId;
+use linkraft_core::shard::Point;
 use linkraft_core::time::Time;
 use linkraft_rpc::calls::{Lead, PROOF_AGE, Refusal, ReplicaReport};
 use linkraft_schema::codec;
@@ -101,6 +102,19 @@ impl Replica {
         self.on_disk(move || state.read(read)).await?.ok_or(Refusal::NotHere)
     }
 
+    /// Like [`Self::read`], for a caller that takes the shard to own every point up to `last`.
+    pub async fn read_up_to<T: Send + 'static>(
+        &self,
+        last: Option<Point>,
+        read: impl FnOnce(&Machine) -> Result<T, Fatal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let checked = self.read(move |machine| match machine.check_owns(|| last) {
+            Ok(()) => read(machine).map(Ok),
+            Err(cut) => Ok(Err(Refusal::Split(cut))),
+        });
+        checked.await?
+    }
+
     /// Returns once a quorum has confirmed this leader and it has applied every acknowledged write.
     pub async fn read_index(&self) -> Result<(), Refusal> {
         match tokio::time::timeout(READ_WAIT, self.raft.ensure_linearizable(ReadPolicy::ReadIndex))
@@ -137,6 +151,7 @@ impl Replica {
                 term,
                 changes: summary.changes,
                 changed,
+                cut: summary.cut,
             })
         })
     }
@@ -217,8 +232,7 @@ impl Replica {
     }
 
     pub fn report(&self) -> ReplicaReport {
-        let (applied, links) =
-            self.state.summary(|summary| (summary.header.applied.next_index(), summary.links));
+        let (links, bytes) = self.state.summary(|summary| (summary.links, summary.bytes()));
         let is_alone = self.raft.voter_ids().eq([self.id]);
         let (term, has_quorum) = self.metrics(|metrics| {
             (
@@ -228,6 +242,7 @@ impl Replica {
         });
         let leads = self.raft.is_leader() && (has_quorum || is_alone);
         let in_step = leads.then(|| self.voters_keeping_up().into_iter().map(node_of).collect());
-        ReplicaReport { id: self.id, term, applied, links, in_step }
+        let (applied, copied) = (self.applied(), self.state.copied());
+        ReplicaReport { id: self.id, term, applied, links, in_step, bytes, copied }
     }
 }

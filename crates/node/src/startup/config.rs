@@ -14,6 +14,8 @@ pub struct Config {
     /// `None` is the folder's own engine, or the default for a folder that is new or being upgraded.
     pub engine: Option<EngineKind>,
     pub cache_bytes: usize,
+    /// The size past which a shard that this node leads is split.
+    pub split_bytes: u64,
     pub is_router_only: bool,
     pub peer_listen: Option<SocketAddr>,
     pub advertise: Option<String>,

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use linkraft_cluster::splitting::shards_for;
 use linkraft_cluster::{Cluster, Seeds, placement};
 use linkraft_core::domain::Domain;
 use linkraft_core::preset::Preset;
@@ -22,6 +23,9 @@ use linkraft_schema::version::ClusterVersion;
 use super::{Config, address};
 use crate::folder::Folder;
 
+/// Each further group makes writes smaller and so dearer. With two, a leader that fails holds up only
+/// half of the writes, and applying them can use two cores.
+const LEAST_SHARDS: u16 = 2;
 const JOIN_PAUSE: Duration = Duration::from_millis(200);
 const JOIN_ATTEMPTS_PER_NOTICE: u32 = 100;
 
@@ -38,10 +42,10 @@ impl Founding {
     /// Says which of the settings are being ignored, and how to get what they ask for.
     pub fn log_differences(&self, directory: &Directory) {
         let restore = "to change it, restore a backup into a new cluster";
-        if let Some(asked) = self.shards.filter(|&asked| asked != directory.shards.count()) {
+        let founded = directory.placements.iter().skip(1).filter(|it| it.parent.is_none()).count();
+        if let Some(asked) = self.shards.filter(|&asked| usize::from(asked) != founded) {
             tracing::warn!(
-                "--shards {asked} is ignored: the cluster was founded with {}; {restore}",
-                directory.shards.count()
+                "--shards {asked} is ignored: the cluster was founded with {founded}; for more, run: linkraft cluster split"
             );
         }
         if let Some(asked) = self.replicas.filter(|&asked| asked != directory.replicas) {
@@ -94,19 +98,23 @@ fn first_directory(
     catalog.add_key(ApiKey::admin("admin", KeyHash::of(&admin_key)));
     let incarnations: Vec<u8> =
         founders.iter().flat_map(|founder| founder.incarnation.to_be_bytes()).collect();
+    let replicas = settings.replicas.unwrap_or(3);
+    let enough = LEAST_SHARDS.max(shards_for(founders.len(), replicas) as u16);
     let mut directory = Directory {
         cluster: ClusterId(xxhash_rust::xxh3::xxh3_64(&incarnations)),
         cluster_version: ClusterVersion::supported_by_all(
             founders.iter().map(|founder| founder.supports),
         ),
         revision: 1,
-        shards: ShardMap::even(settings.shards.unwrap_or(8)),
-        replicas: settings.replicas.unwrap_or(3),
+        shards: ShardMap::even(settings.shards.unwrap_or(enough)),
+        replicas,
         members: BTreeMap::new(),
         last_node: 0,
         placements: Vec::new(),
         last_replica_serial: 0,
         unclaimed_shards: Vec::new(),
+        split: None,
+        asked_splits: Vec::new(),
         catalog,
         restore: None,
     };

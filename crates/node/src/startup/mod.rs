@@ -119,9 +119,10 @@ impl Process {
 
         if let Some(id) = id {
             let open = async {
+                let Config { cache_bytes, split_bytes, .. } = config;
+                let (cluster, folder) = (cluster.clone(), folder.clone());
                 let node =
-                    Node::open(id, cluster.clone(), folder.clone(), engine, config.cache_bytes)
-                        .await?;
+                    Node::open(id, cluster, folder, engine, cache_bytes, split_bytes).await?;
                 node.begin_run(address.clone(), &config.seeds()).await;
                 node.measure_disk().await?;
                 tasks::start_checkpoints(&node);
@@ -151,7 +152,7 @@ impl Process {
                 folder,
                 node,
                 process.is_removed.clone(),
-                directory.revision,
+                directory.recency(),
             ),
         );
         let is_announced = process.is_announced.clone();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
 use linkraft_cluster::Cluster;
 use linkraft_schema::runs::Sightings;
 use linkraft_supervisor::{Fatal, Result};
@@ -17,28 +17,34 @@ const SIGHTINGS_INTERVAL: Duration = Duration::from_secs(2);
 /// A process that is killed takes its last contacts to be this much older than they were.
 const CONTACTS_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Saves each new directory, and then lets the node act on it.
+/// Saves each new directory, and then lets the node act on it. A split here can also let a replica
+/// start that the saved one has placed.
 pub async fn keep_directory(
     cluster: Arc<Cluster>,
     folder: Arc<Folder>,
     node: Option<Arc<Node>>,
     is_removed: CancellationToken,
-    mut saved: u64,
+    mut saved: (u64, u16),
 ) -> Result<()> {
     let mut updates = cluster.subscribe();
     loop {
-        let newer = updates
-            .wait_for(|directory| directory.revision > saved)
-            .await
-            .map(|directory| directory.clone());
-        let directory = newer.map_err(Fatal::bug)?;
-        let (folder, copy) = (folder.clone(), directory.clone());
-        cluster.supervisor().on_disk(move || folder.save_directory(&copy)).await?;
-        saved = directory.revision;
+        node.as_ref().inspect(|node| node.note_own_splits());
+        let directory = updates.borrow_and_update().clone();
+        if directory.recency() > saved {
+            let (folder, copy) = (folder.clone(), directory.clone());
+            cluster.supervisor().on_disk(move || folder.save_directory(&copy)).await?;
+            saved = directory.recency();
+        }
         match &node {
             Some(node) if directory.members.contains_key(&node.id) => node.host(&directory).await?,
             Some(_) => is_removed.cancel(),
             None => {}
+        }
+        let range_changed =
+            OptionFuture::from(node.as_ref().map(|it| it.store.range_changed.notified()));
+        tokio::select! {
+            changed = updates.changed() => changed.map_err(Fatal::bug)?,
+            Some(()) = range_changed => {}
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Making a backup out of a stopped node's folder, for when a majority is lost for good.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use linkraft_core::api::NodeId;
 use linkraft_core::backup::Manifest;
+use linkraft_core::shard::ShardRange;
 use linkraft_schema::backup::Writer;
 use linkraft_schema::directory::{Directory, Group, Placement, ReplicaId};
 use linkraft_storage::EngineKind;
@@ -38,6 +41,12 @@ fn replay(log: &Log, state: &Arc<State>) -> Result<(), Fatal> {
     }
 }
 
+fn lacks(node: NodeId, missing: impl fmt::Display) -> String {
+    format!(
+        "node {node} holds no whole replica of {missing}, so a backup made from it would lack links"
+    )
+}
+
 /// Writes a backup of everything that the node in `data` holds, and changes none of it. A folder of
 /// an earlier format is read from a copy, so that its own release can still open it. The error is a
 /// message for the operator.
@@ -52,14 +61,15 @@ pub async fn salvage(
         .node
         .zip(saved)
         .ok_or_else(|| format!("{} has never held a node", data.display()))?;
+    // Whether a planned split took place shows only once its parent's log has been replayed.
+    let mut divided = Directory::clone(&directory);
+    divided.divide();
     let whole_replica = |(group, placement): (Group, &Placement)| {
         let replica =
             placement.replica_on(node).filter(|replica| !placement.joining.contains(replica));
-        replica.map(|replica| (group, replica)).ok_or_else(|| {
-            format!("node {node} holds no whole replica of {group}, so a backup made from it would lack links")
-        })
+        replica.map(|replica| (group, replica)).ok_or_else(|| lacks(node, group))
     };
-    let replicas = directory.groups().map(whole_replica).collect::<Result<_, _>>()?;
+    let replicas = divided.groups().map(whole_replica).collect::<Result<_, _>>()?;
     let (source, for_log) = (folder.clone(), supervisor.clone());
     let work = supervisor.on_disk(move || {
         let (log, state) = if identity.format < FORMAT_VERSION {
@@ -68,13 +78,16 @@ pub async fn salvage(
         } else {
             (source.log_path(), source.state_path())
         };
-        let states = load(&log, &state, identity.engine, replicas, for_log)?;
-        write_backup(&states, directory, out)
+        let states = load(&log, &state, identity.engine, replicas, &divided, for_log)?;
+        if let Some(missing) = missing_links(&states, &divided) {
+            return Ok(Err(lacks(node, missing)));
+        }
+        let written = write_backup(&states, directory, out)?;
+        Ok(written.map_err(|error| format!("cannot write the backup: {error}")))
     });
     let written = supervisor.unless_failed(work).await;
     discard_work(&folder, identity.format, supervisor).await;
-    let written = written.map_err(|fatal| fatal.explain(data))?;
-    written.map_err(|error| format!("cannot write the backup: {error}"))
+    written.map_err(|fatal| fatal.explain(data))?
 }
 
 fn load(
@@ -82,15 +95,38 @@ fn load(
     state: &Path,
     engine: EngineKind,
     replicas: BTreeMap<Group, ReplicaId>,
+    directory: &Directory,
     supervisor: Supervisor,
 ) -> Result<BTreeMap<Group, Arc<State>>, Fatal> {
     let log = Log::open(log, supervisor, Metrics::default().fsync_seconds)?;
     let (store, tables) = Store::open(state, engine, CACHE_BYTES)?;
-    let load_one = |(group, replica)| {
-        let state = State::open(&store, replica, tables.get(&replica).copied())?;
-        replay(&log, &state).map(|()| (group, state))
+    let (mut states, mut split_off) = (BTreeMap::new(), BTreeMap::new());
+    // In order of id, and so each shard after the one that it was split from.
+    for (group, replica) in replicas {
+        let has_parent = directory.placement(group).is_some_and(|it| it.parent.is_some());
+        let state = match (tables.get(&replica), split_off.remove(&replica)) {
+            (None, Some(state)) => state,
+            (None, None) if has_parent => continue,
+            (prefix, _) => State::open(&store, replica, prefix.copied())?,
+        };
+        replay(&log, &state)?;
+        let children = state.take_children().into_iter();
+        split_off.extend(children.map(|it| (it.summary(|summary| summary.header.replica), it)));
+        states.insert(group, state);
+    }
+    Ok(states)
+}
+
+/// A shard whose links none of the tables holds. A parent that has yet to split holds its child's.
+fn missing_links(states: &BTreeMap<Group, Arc<State>>, directory: &Directory) -> Option<Group> {
+    let is_held = |range: &ShardRange| {
+        let mut holders = [range.shard].into_iter().chain(directory.ancestors(range.shard));
+        holders.any(|shard| {
+            let cut = states.get(&Group::of(shard)).map(|it| it.summary(|summary| summary.cut));
+            cut.is_some_and(|cut| cut.is_none_or(|cut| range.last < cut.at))
+        })
     };
-    replicas.into_iter().map(load_one).collect()
+    directory.shards.ranges().find(|range| !is_held(range)).map(|range| Group::of(range.shard))
 }
 
 /// The outer error is in reading the folder, and the inner one in writing to `out`.

@@ -71,6 +71,7 @@ impl Machine {
 
     /// A retry gets the link of its first attempt, as that is by now.
     fn answer_again(&self, create: &Create, earlier: ClaimedResult) -> Result<Outcome> {
+        let is_found = matches!(earlier, ClaimedResult::Found(_));
         let (code, was_made) = match earlier {
             ClaimedResult::Outcome(outcome) => return Ok(outcome),
             ClaimedResult::Code(code) => (code, self.is_past_first_version()),
@@ -80,6 +81,7 @@ impl Machine {
         match self.link(&key)? {
             Some(record) if was_made => Ok(Outcome::Replayed(self.stored(key, record)?.into())),
             Some(record) => self.answer_with(key, record),
+            None if is_found => Ok(Outcome::FoundElsewhere(key.code)),
             None => Ok(Outcome::MadeElsewhere(key.code)),
         }
     }

@@ -1,4 +1,4 @@
-//! What each of meta's operations does to the directory: members, placement, domains, keys and
+//! What each of meta's operations does to the directory: members, placement, splits, domains, keys and
 //! restores.
 
 use linkraft_core::api::{KeyId, NodeId};
@@ -19,6 +19,9 @@ pub fn change(directory: &mut Directory, op: MetaOp) -> Result<Outcome, Rejectio
         | MetaOp::LeaseMachine { .. }
         | MetaOp::RaiseVersion(_) => {}
         MetaOp::SpellingsClaimed(shard) => directory.unclaimed_shards.retain(|&left| left != shard),
+        MetaOp::AskForSplit(shard) => directory.ask_for_split(shard)?,
+        MetaOp::PlanSplit { shard, count } => directory.plan_split(shard, count)?,
+        MetaOp::EndSplit { id, is_done } => directory.end_split(id, is_done),
         MetaOp::Join(member) => join(directory, member)?,
         MetaOp::Announce(Member { incarnation, supports, address, zone, .. }) => {
             if let Some(member) =
@@ -125,6 +128,9 @@ fn begin_move(
     add: Option<NodeId>,
     remove: Option<NodeId>,
 ) -> Result<(), Rejection> {
+    if directory.is_splitting(group) {
+        return Err(Rejection::PlacementChanged);
+    }
     let may_add =
         add.is_none_or(|node| directory.members.get(&node).is_some_and(|member| !member.leaving));
     let added = add.map(|node| directory.new_replica_on(node));

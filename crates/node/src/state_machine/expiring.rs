@@ -6,6 +6,7 @@
 //! removed without looking at the rest.
 
 use bytes::Bytes;
+use linkraft_core::code::Code;
 use linkraft_schema::codec::Versioned;
 use linkraft_schema::command::{RequestId, Retry};
 use linkraft_schema::outcome::Outcome;
@@ -70,6 +71,13 @@ impl Machine {
             retry.key,
             &RetryClaim { fingerprint: retry.fingerprint, point: retry.point, result },
         )
+    }
+
+    pub(super) fn remember_found(&mut self, retry: Retry, code: Code) -> Result<Outcome> {
+        if self.earlier_result(retry)?.is_some() {
+            return Ok(Outcome::Taken);
+        }
+        self.claim(retry, ClaimedResult::Found(code)).map(|()| Outcome::Done)
     }
 
     pub(super) fn store_claim(&mut self, id: u128, claim: &RetryClaim) -> Result<()> {

@@ -12,7 +12,7 @@ use linkraft_core::api::KeyId;
 use linkraft_core::code::Code;
 use linkraft_core::domain::DomainId;
 use linkraft_core::labels;
-use linkraft_core::shard::LinkKey;
+use linkraft_core::shard::{self, LinkKey};
 use linkraft_core::time::Time;
 use linkraft_rpc::calls::{Filter, Listed, Position};
 use linkraft_schema::codec;
@@ -26,6 +26,7 @@ use crate::store::Read;
 use crate::store::keys::{self, Parts};
 
 const RUN_LINKS: usize = 128;
+const TAG_HASH_BYTES: usize = 12;
 
 type Stream = (DomainId, KeyId);
 
@@ -46,7 +47,10 @@ impl Runs {
 fn root(tag: Option<&str>) -> Key {
     match tag {
         None => Key::from_slice(&[keys::BY_TIME]),
-        Some(tag) => keys::join(&[&[keys::BY_TAG], &blake3::hash(tag.as_bytes()).as_bytes()[..12]]),
+        Some(tag) => keys::join(&[
+            &[keys::BY_TAG],
+            &blake3::hash(tag.as_bytes()).as_bytes()[..TAG_HASH_BYTES],
+        ]),
     }
 }
 
@@ -61,6 +65,17 @@ fn invert(micros: i64) -> i64 {
 
 fn entry(root: &[u8], stream: Stream, time: Time, first_code: &[u8]) -> Key {
     keys::join(&[&stream_start(root, stream), &invert(time.micros()).to_be_bytes(), first_code])
+}
+
+/// The link that an entry's key names.
+pub(super) fn first_link(entry: &[u8]) -> Result<(DomainId, &str)> {
+    let mut parts = Parts(entry);
+    if parts.take()? == [keys::BY_TAG] {
+        parts.take::<TAG_HASH_BYTES>()?;
+    }
+    let domain = DomainId::from_be_bytes(parts.take()?);
+    parts.take::<{ size_of::<KeyId>() + size_of::<i64>() }>()?;
+    Ok((domain, parts.code()?))
 }
 
 /// The entries that list a link under these tags.
@@ -165,7 +180,11 @@ impl Machine {
                     Reverse(Time::from_micros(invert(i64::from_be_bytes(parts.take()?))));
                 let run = Code::from(parts.code()?);
                 let IndexRun(rest) = codec::decode(value)?;
-                for (place_in_run, code) in (0..).zip([run.clone()].into_iter().chain(rest)) {
+                // A split can have taken the link that the entry is named after.
+                let is_own = self.points().contains(&shard::point(domain, &run));
+                let codes =
+                    [if is_own { run.clone() } else { Code::default() }].into_iter().chain(rest);
+                for (place_in_run, code) in (0..).zip(codes).filter(|(_, code)| !code.is_empty()) {
                     let position =
                         Position { created_at, domain, creator, run: run.clone(), place_in_run };
                     if nearest.len() >= count

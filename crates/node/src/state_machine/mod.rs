@@ -8,13 +8,17 @@ mod checksums;
 mod clicks;
 mod creates;
 mod directory;
+mod divider;
 mod domains;
 mod expiring;
 mod export;
+mod halves;
 mod index;
 mod links;
 mod meta;
 mod migrate;
+mod ranges;
+mod size;
 mod spellings;
 mod state;
 mod view;
@@ -32,6 +36,7 @@ use linkraft_schema::command::{Command, CommandHeader, Op};
 use linkraft_schema::directory::Directory;
 use linkraft_schema::outcome::{Applied, Outcome};
 use linkraft_schema::rejection::Rejection;
+use linkraft_schema::split::{Cut, Split};
 use linkraft_schema::state::{LastAnswer, Totals};
 use linkraft_schema::version::ClusterVersion;
 use linkraft_storage::Key;
@@ -41,6 +46,7 @@ pub use state::State;
 pub use view::View;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::fault_injection;
 use crate::store::{Read, Table, keys};
 
 /// A small request can find a large link, so answers need a bound of their own. An answer ends with
@@ -59,6 +65,8 @@ pub struct Machine {
     unindexed: index::Runs,
     changed: Vec<LinkKey>,
     mark: Option<u64>,
+    /// The split that the command being applied has decided on.
+    due_split: Option<Split>,
 }
 
 impl Machine {
@@ -73,16 +81,24 @@ impl Machine {
             unindexed: index::Runs::default(),
             changed: Vec::new(),
             mark: None,
+            due_split: None,
         })
     }
 
-    /// Applies an encoded `Command` and gives the encoded `Applied`.
-    pub fn apply(&mut self, command: &[u8]) -> Result<Bytes> {
-        let Command { header, ops } = codec::decode(command)?;
+    /// The cut that `command` would make, if it would split the shard.
+    fn cut_in(&self, command: &Command) -> Option<Cut> {
+        match &command.ops[..] {
+            [Op::Split(split)] => Some(split.cut).filter(|&cut| self.would_split(cut)),
+            _ => None,
+        }
+    }
+
+    /// Applies a command, which was decoded from `encoded`, and gives the encoded `Applied`.
+    fn apply(&mut self, Command { header, ops }: Command, encoded: &[u8]) -> Result<Bytes> {
         let CommandHeader { cluster_version, request, now } = header;
         self.totals.cluster_version = self.totals.cluster_version.max(cluster_version);
         if self.is_past_first_version() {
-            self.totals.checksum = xxh3_64_with_seed(command, self.totals.checksum);
+            self.totals.checksum = xxh3_64_with_seed(encoded, self.totals.checksum);
         }
         if let Some(request) = request
             && let Some(LastAnswer { number: last, answer }) = self.last_answer(request.session)?
@@ -124,12 +140,17 @@ impl Machine {
     }
 
     fn apply_op(&mut self, op: Op, now: Time) -> Result<Outcome> {
+        if let Err(cut) = self.check_owns(|| op.last_point())
+            && !fault_injection::is_broken("range-check")
+        {
+            return Ok(Rejection::Split(cut).into());
+        }
         match op {
             Op::Create(create) => match self.check_fence(&create) {
                 Ok(()) => self.create(create, now),
                 Err(rejection) => Ok(rejection.into()),
             },
-            Op::FenceDomain { domain, generation } => Ok(self.fence_domain(domain, generation)),
+            Op::FenceDomain { domain, generation, .. } => Ok(self.fence_domain(domain, generation)),
             Op::Change { key, change, by, retry } => {
                 self.once(retry, |machine| machine.change(key, &change, by, now))
             }
@@ -138,6 +159,9 @@ impl Machine {
             Op::Share(create) => self.share_if_matching(&create),
             Op::ClaimSpelling(spelling) => self.claim_spelling(spelling),
             Op::Recall(retry) => Ok(self.earlier_outcome(retry)?.unwrap_or(Outcome::Unclaimed)),
+            Op::Remember { retry, code } => self.remember_found(retry, code),
+            Op::Split(split) => Ok(self.split(split)),
+            Op::CancelSplit(id) => Ok(self.cancel_split(id)),
             Op::Clicks(batch) => self.add_clicks(batch),
             Op::FoldClicks => self.fold_clicks(),
             Op::Restore(saved) => self.restore(saved),

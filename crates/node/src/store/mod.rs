@@ -3,7 +3,7 @@
 //! Each replica has a prefix. Its [`Header`] is the first key there and is committed in the same
 //! batch as its data, so the applied index and the data cannot fall out of step. A snapshot is
 //! written under a fresh prefix with its header last; at start-up a prefix without a header is
-//! garbage, and of two with the same replica the higher one counts.
+//! garbage, and of two with the same replica the one that has applied more counts.
 
 pub mod keys;
 mod layers;
@@ -19,18 +19,18 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use layers::Layers;
+pub use layers::Layers;
 use linkraft_schema::directory::ReplicaId;
 use linkraft_schema::{codec, versioned};
 use linkraft_storage::{Batch, Engine, EngineKind, Key, Prefix, SyncCount, Watermark, prefixed};
 use linkraft_supervisor::{Fatal, Result};
 use pace::Pace;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 pub use staged::{Pairs, Staged};
 pub use table::{Read, Table, TableSnapshot};
 use threads::Threads;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::fault_injection;
 use crate::raft_types::{LogId, Membership};
@@ -55,7 +55,7 @@ pub trait TableOwner: Send + Sync {
     fn freeze(&self) -> Result<Option<Frozen>>;
 
     /// Called once those writes are durable.
-    fn thaw(&self, frozen: &Frozen);
+    fn thaw(&self, frozen: &Frozen) -> Result<()>;
 }
 
 /// One table's part of a checkpoint.
@@ -63,9 +63,14 @@ pub struct Frozen {
     pub prefix: Prefix,
     pub writes: Layers,
     pub applied: Option<LogId>,
+    /// The first checkpoint of a table that a split has made. Until it is durable, only its parent's
+    /// earlier table and log hold its links.
+    pub is_split_off: bool,
 }
 
 pub struct Store {
+    /// Notified when a split or a snapshot may have changed which points some table holds.
+    pub range_changed: Notify,
     /// Groups share a few, so that under load a thread finds its next job waiting: waking one for
     /// each batch costs more than applying a small batch does.
     applier: Threads,
@@ -103,16 +108,20 @@ impl Store {
             .map_or(Ok(SyncCount(0)), |stored| codec::decode(&stored))?;
         let watermark = Watermark::check(path, commits)?;
 
-        let (mut replicas, mut discarded, mut next_prefix) = (BTreeMap::new(), Vec::new(), 0);
+        let (mut tables, mut discarded, mut next_prefix) = (Vec::new(), Vec::new(), 0);
         while let Some(prefix) = first_prefix_from(&*engine, next_prefix)? {
             match engine.get(&prefixed(prefix, keys::HEADER))? {
-                Some(header) => discarded
-                    .extend(replicas.insert(codec::decode::<Header>(&header)?.replica, prefix)),
+                Some(header) => tables.push((codec::decode::<Header>(&header)?, prefix)),
                 None => discarded.push(prefix),
             }
             next_prefix = prefix + 1;
         }
+        tables.sort_by_key(|(header, _)| header.applied);
+        let mut replicas = BTreeMap::new();
+        discarded
+            .extend(tables.iter().filter_map(|(it, prefix)| replicas.insert(it.replica, *prefix)));
         let store = Self {
+            range_changed: Notify::new(),
             // Requests need the other cores.
             applier: Threads::start(
                 "apply",
@@ -159,6 +168,22 @@ impl Store {
         commits.1.note(commits.0)
     }
 
+    /// Commits at full speed, for a table that is being filled.
+    pub fn commit_at_once(&self, batches: Vec<Batch<'_>>) -> Result<()> {
+        self.pace.allow(Duration::ZERO);
+        self.commit(batches)
+    }
+
+    /// Runs `work` while the engine holds every table exactly as of its last checkpoint.
+    pub fn between_checkpoints<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.pace.allow(Duration::ZERO);
+        let alone = self.garbage.lock();
+        let result = work();
+        // A checkpoint that is waiting goes next, however soon the caller comes again.
+        MutexGuard::unlock_fair(alone);
+        result
+    }
+
     /// [`Self::checkpoint`] for async callers. It hurries one that is under way.
     pub async fn checkpoint_in_turn(self: &Arc<Self>, slack: Duration) -> Result<()> {
         let store = self.clone();
@@ -172,24 +197,27 @@ impl Store {
         let _alone = self.garbage.lock();
         self.dirty.send_replace(0);
         self.pace.allow(slack);
-        let mut owners = Vec::new();
-        self.owners
-            .lock()
-            .retain(|owner| owner.upgrade().map(|owner| owners.push(owner)).is_some());
-        let frozen = owners
-            .iter()
-            .filter_map(|owner| owner.freeze().map(|frozen| Some((owner, frozen?))).transpose());
-        let frozen: Vec<_> = frozen.collect::<Result<_>>()?;
-        if !frozen.is_empty() {
+        self.owners.lock().retain(|owner| owner.strong_count() > 0);
+        let mut frozen = Vec::new();
+        // A table that splits meanwhile adds its child to the list, and that is frozen too.
+        let owners = (0..).map_while(|place| self.owners.lock().get(place).map(Weak::upgrade));
+        for owner in owners.flatten() {
+            frozen.extend(owner.freeze()?.map(|table| (owner, table)));
+        }
+        // A commit is not atomic across tables on every engine, so children go before their parents.
+        let (children, others): (Vec<&Frozen>, Vec<_>) =
+            frozen.iter().map(|(_, table)| table).partition(|table| table.is_split_off);
+        for child in children.iter().rev() {
+            self.commit(vec![(child.prefix, child.writes.sorted())])?;
+            fault_injection::crash_point("split-checkpoint");
+        }
+        if !others.is_empty() {
             self.commit(
-                frozen.iter().map(|(_, frozen)| (frozen.prefix, frozen.writes.sorted())).collect(),
+                others.iter().map(|table| (table.prefix, table.writes.sorted())).collect(),
             )?;
             fault_injection::crash_point("checkpoint");
         }
-        for (owner, frozen) in &frozen {
-            owner.thaw(frozen);
-        }
-        Ok(())
+        frozen.iter().try_for_each(|(owner, table)| owner.thaw(table))
     }
 
     /// Returns once this share of a checkpoint's size has been written, and at least half.

@@ -1,7 +1,6 @@
 //! Filling a new table in parts, as a snapshot or an upgrade does.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use linkraft_schema::codec;
@@ -49,8 +48,7 @@ impl Staged {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.store.pace.allow(Duration::ZERO);
-        self.store.commit(vec![(
+        self.store.commit_at_once(vec![(
             self.prefix,
             std::mem::replace(&mut self.writes, Overlay::ordered()).sorted(),
         )])?;

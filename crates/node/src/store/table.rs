@@ -41,6 +41,21 @@ impl Table {
         self.prefix
     }
 
+    /// The table with these writes in memory, in place of any that it had.
+    pub fn under(self, recent: Layers) -> Self {
+        Self { recent, ..self }
+    }
+
+    /// The writes that are not known to be in the engine.
+    pub fn unsaved(&self) -> Layers {
+        self.frozen.under(&self.recent)
+    }
+
+    /// Whether a checkpoint is committing some of its writes.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.bytes() > 0
+    }
+
     pub fn recent_bytes(&self) -> usize {
         self.recent.bytes()
     }
@@ -77,7 +92,7 @@ impl Table {
         TableSnapshot {
             stored: self.engine.snapshot(self.prefix),
             prefix: self.prefix,
-            writes: self.frozen.under(&self.recent),
+            writes: self.unsaved(),
             is_flattened: false,
         }
     }
@@ -121,7 +136,7 @@ impl Read for Table {
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
-        scan(&self.frozen.under(&self.recent), (&*self.engine, self.prefix), (from, until), visit)
+        scan(&self.unsaved(), (&*self.engine, self.prefix), (from, until), visit)
     }
 }
 

@@ -40,17 +40,6 @@ impl Node {
         }
     }
 
-    pub async fn checkpoint(&self, slack: Duration) -> Result<()> {
-        let started = Instant::now();
-        self.store
-            .checkpoint_in_turn(slack)
-            .await
-            .inspect_err(|error| self.supervisor().fail(error.clone()))?;
-        self.metrics.checkpoint_seconds.observe(started.elapsed().as_secs_f64());
-        tracing::debug!("a checkpoint took {:?}", started.elapsed());
-        Ok(())
-    }
-
     /// Deletes the tables of replicas that have moved away or been replaced by a snapshot.
     pub async fn keep_sweeping(self: Arc<Self>) -> Result<()> {
         loop {

@@ -7,6 +7,7 @@ mod leader_tasks;
 mod old_spellings;
 mod reconciler;
 mod recovered_key;
+mod splits;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub fn start(node: &Arc<Node>) {
     supervisor.spawn("heartbeats", node.clone().send_heartbeats());
     supervisor.spawn("group_membership", node.clone().maintain_memberships());
     supervisor.spawn("placement", node.clone().reconcile());
+    supervisor.spawn("prepare_splits", node.clone().prepare_splits());
     supervisor.spawn("leader_tasks", node.clone().run_leader_tasks());
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
     supervisor.spawn("cluster_version", node.clone().raise_cluster_version());

@@ -12,7 +12,7 @@ use linkraft_cluster::placement::{self, Step};
 use linkraft_core::problem::Problem;
 use linkraft_rpc::calls::HandOver;
 use linkraft_schema::command::{MetaOp, Op};
-use linkraft_schema::directory::{Group, Placement};
+use linkraft_schema::directory::{Directory, Group, Placement};
 use linkraft_supervisor::{Fatal, Result};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -21,11 +21,20 @@ use crate::raft::Replica;
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
+const SPLITTING_INTERVAL: Duration = Duration::from_millis(100);
+const SHARDS_AN_INTERVAL: u32 = 256;
 /// A hand-over has to finish before the next reports mean anything.
 const AFTER_HAND_OVER: Duration = Duration::from_millis(150);
 /// How long founders leave a group to its first voter, so that leaders start out evenly spread.
 const FIRST_VOTER_WAIT: Duration = Duration::from_secs(3);
 const RECONFIGURE_WAIT: Duration = Duration::from_secs(30);
+
+/// How long the planner rests when it has found nothing to do.
+fn planning_interval(directory: &Directory) -> Duration {
+    // Reports grow with the number of shards, and what they cost an idle cluster should not.
+    let for_size = 1 + u32::from(directory.shards.count()) / SHARDS_AN_INTERVAL;
+    for_size * if directory.split.is_some() { SPLITTING_INTERVAL } else { IDLE_INTERVAL }
+}
 
 impl Node {
     pub async fn maintain_memberships(self: Arc<Self>) {
@@ -93,7 +102,7 @@ impl Node {
             if stepped.inspect_err(|problem| tracing::debug!("a placement step failed: {problem}"))
                 != Ok(true)
             {
-                timeout(IDLE_INTERVAL, updates.changed()).await.ok();
+                timeout(planning_interval(&self.cluster.directory()), updates.changed()).await.ok();
             }
         }
     }
@@ -101,7 +110,15 @@ impl Node {
     /// Says whether there were any.
     async fn take_next_steps(&self) -> Result<bool, Problem> {
         let (reports, directory) = (self.cluster.reports().await, self.cluster.directory());
-        let steps = placement::next_steps(&Health { directory: &directory, reports: &reports });
+        let health = Health { directory: &directory, reports: &reports };
+        if let Some(step) = health.next_split_step() {
+            match self.take_split_step(&directory, step).await {
+                Ok(()) => return Ok(true),
+                // One shard that cannot be reached must not keep the others from moving.
+                Err(problem) => tracing::debug!("a step of a split failed: {problem}"),
+            }
+        }
+        let steps = placement::next_steps(&health);
         for &step in &steps {
             let op = match step {
                 Step::Forget(node) => MetaOp::Forget(node),

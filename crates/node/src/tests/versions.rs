@@ -37,6 +37,8 @@ pub fn directory_of(supports: [u8; 2]) -> Directory {
         placements: Vec::new(),
         last_replica_serial: 0,
         unclaimed_shards: Vec::new(),
+        split: None,
+        asked_splits: Vec::new(),
         catalog: Catalog::default(),
         restore: None,
     };

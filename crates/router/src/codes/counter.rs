@@ -13,11 +13,13 @@ use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
 use linkraft_core::problem::Problem;
 use linkraft_core::scatter::scatter;
-use linkraft_core::shard::{self, ShardId, ShardMap};
+use linkraft_core::shard::{ShardMap, ShardRange};
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::outcome::Outcome;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use super::spares::{Scope, Spares};
 
 /// The first lease is small, so that restarts do not use up a small code space.
 const SMALLEST_LEASE: u64 = 32;
@@ -43,8 +45,7 @@ pub struct Counter {
 #[derive(Default)]
 struct Pool {
     ranges: VecDeque<Range<u64>>,
-    /// For each shard, the codes that came up during a search for a code in another shard.
-    spare: Vec<VecDeque<Code>>,
+    spares: Spares,
     lease_size: u64,
     /// How many values to skip, because many in a row were found taken.
     to_skip: u64,
@@ -74,34 +75,17 @@ impl Pool {
         None
     }
 
-    fn keep(&mut self, shards: &ShardMap, shard: ShardId, code: Code) {
-        self.spare.resize_with(shards.count().into(), VecDeque::new);
-        let queue = &mut self.spare[usize::from(shard)];
-        if queue.len() < SPARE_CODES / usize::from(shards.count()) {
-            queue.push_back(code);
-        }
-    }
-
     fn take(
         &mut self,
         domain: &Domain,
-        shards: &ShardMap,
-        wanted: Option<ShardId>,
+        map: &ShardMap,
+        wanted: Option<ShardRange>,
     ) -> Option<Code> {
-        let spare = match wanted {
-            Some(shard) => self.spare.get_mut(usize::from(shard)).and_then(VecDeque::pop_front),
-            None => self.spare.iter_mut().find_map(VecDeque::pop_front),
-        };
-        spare.or_else(|| {
-            loop {
-                let code = code_of(domain, self.next_value()?);
-                let shard = shards.shard_of(shard::point(domain.id, &code));
-                if wanted.is_none_or(|wanted| wanted == shard) {
-                    return Some(code);
-                }
-                self.keep(shards, shard, code);
-            }
-        })
+        let mut spares = std::mem::take(&mut self.spares);
+        let scope = Scope { map, domain: domain.id, most: SPARE_CODES };
+        let code = spares.take(scope, wanted, || Some(code_of(domain, self.next_value()?)));
+        self.spares = spares;
+        code
     }
 }
 
@@ -112,7 +96,7 @@ impl Counter {
         cluster: &Arc<Cluster>,
         domain: &Domain,
         shards: &ShardMap,
-        wanted: Option<ShardId>,
+        wanted: Option<ShardRange>,
     ) -> Result<Option<Code>, Problem> {
         let (id, space) = (domain.id, domain.space());
         loop {
@@ -178,13 +162,13 @@ impl Counter {
     }
 
     /// Takes back a code that was certainly not stored.
-    pub fn give_back(&self, shards: &ShardMap, shard: ShardId, code: Code) {
-        self.pool.lock().keep(shards, shard, code);
+    pub fn give_back(&self, map: &ShardMap, domain: DomainId, code: Code) {
+        self.pool.lock().spares.keep(Scope { map, domain, most: SPARE_CODES }, code);
     }
 
     pub fn skip(&self, count: u64) {
         let mut pool = self.pool.lock();
         pool.to_skip = pool.to_skip.max(count);
-        pool.spare.clear();
+        pool.spares = Spares::default();
     }
 }

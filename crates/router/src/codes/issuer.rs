@@ -10,7 +10,7 @@ use linkraft_core::destination::Destination;
 use linkraft_core::domain::{Domain, DomainId};
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::{self, LinkKey, ShardId};
+use linkraft_core::shard::{self, ShardMap, ShardRange};
 use linkraft_core::snowflake::Generator;
 use linkraft_core::time::Time;
 use linkraft_schema::command::MetaOp;
@@ -19,12 +19,18 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::counter::{self, Counter};
+use super::spares::{Scope, Spares};
 use super::{is_obscene, lease_failed, obscenity};
-use crate::directory::DomainIndex;
 
-/// A search for a code in a given shard makes this many draws, times the number of shards. The
-/// chance that they all miss it is about 1 in 10^27.
-const DRAWS_PER_SHARD: u32 = 64;
+/// A search for a code in a given shard makes enough draws for this many to fall into it. The chance
+/// that none does is about 1 in 10^27.
+const DRAWS_PER_SHARD: f64 = 64.0;
+/// Up to this many shards, drawing again is as quick as keeping spares, and keeps Snowflake ids in order.
+const SHARDS_WITHOUT_SPARES: u16 = 16;
+/// A Snowflake id tells when its link was made, so a spare one is not kept for long.
+const SNOWFLAKE_SPARE_LIFETIME: Duration = Duration::from_secs(1);
+/// Bounds the memory that spares take.
+const DOMAINS_WITH_SPARES: usize = 32;
 /// Up to this many unusable counter values are looked at one by one, which wastes no usable one.
 const LONGEST_WALK: u128 = 4096;
 const LONGEST_SKIP: u128 = 1 << 60;
@@ -37,6 +43,8 @@ pub struct Issuer {
     /// Both are kept by domain and generation, since a new generation may spell its codes otherwise.
     counters: Mutex<HashMap<(DomainId, u32), Arc<Counter>>>,
     generators: Mutex<HashMap<(DomainId, u32), Generator>>,
+    /// Random codes and Snowflake ids, by domain, generation and length, with the time of the oldest.
+    spares: Mutex<HashMap<(DomainId, u32, u8), (Instant, Spares)>>,
     /// The leased machine id, and when it was asked for.
     machine: tokio::sync::Mutex<Option<(u16, Instant)>>,
 }
@@ -109,6 +117,7 @@ impl Issuer {
             holder: rand::random(),
             counters: Mutex::default(),
             generators: Mutex::default(),
+            spares: Mutex::default(),
             machine: Default::default(),
         }
     }
@@ -117,6 +126,7 @@ impl Issuer {
     pub fn forget_leases(&self) {
         self.counters.lock().clear();
         self.generators.lock().clear();
+        self.spares.lock().clear();
     }
 
     fn counter(&self, domain: &Domain) -> Arc<Counter> {
@@ -126,23 +136,21 @@ impl Issuer {
     /// A new code, in the `wanted` shard if there is one. In a hash domain it is a random code.
     pub async fn draw(
         &self,
-        index: &DomainIndex,
+        map: &ShardMap,
         domain: &Domain,
-        wanted: Option<ShardId>,
+        wanted: Option<ShardRange>,
         destination: &Destination,
     ) -> Result<Code, Problem> {
-        let shards = &index.directory.shards;
         let fits = |code: &Code| {
-            wanted.is_none_or(|wanted| wanted == shards.shard_of(shard::point(domain.id, code)))
-                && is_usable(code, destination)
+            is_usable(code, destination)
                 // Snowflake codes are in order of time, so a word in one can last for hours.
                 && (domain.strategy == Strategy::Snowflake || !is_obscene(code))
         };
-        let draws = 0..DRAWS_PER_SHARD * u32::from(shards.count());
         let code = match domain.strategy {
             Strategy::Hash | Strategy::Random => {
                 let mut rng = rand::rng();
-                draws.map(|_| domain.alphabet.draw(domain.drawn_length, &mut rng)).find(fits)
+                let draw = || Some(domain.alphabet.draw(domain.drawn_length, &mut rng));
+                self.search(map, domain, wanted, fits, draw)
             }
             Strategy::Snowflake => {
                 let (machine, now) = (self.machine().await?, Time::now());
@@ -155,15 +163,15 @@ impl Issuer {
                 if ids.machine() != machine {
                     *ids = fresh;
                 }
-                draws
-                    .map_while(|_| ids.next(now).ok())
-                    .map(|id| domain.alphabet.encode(id.into(), domain.fixed_length))
-                    .find(fits)
+                let draw = || {
+                    Some(domain.alphabet.encode(ids.next(now).ok()?.into(), domain.fixed_length))
+                };
+                self.search(map, domain, wanted, fits, draw)
             }
             Strategy::Counter => {
                 let counter = self.counter(domain);
                 loop {
-                    match counter.next(&self.cluster, domain, shards, wanted).await? {
+                    match counter.next(&self.cluster, domain, map, wanted).await? {
                         Some(code) if !is_usable(&code, destination) => {}
                         Some(code) if skips_obscenity(&counter, domain, &code) => {}
                         code => break code,
@@ -174,14 +182,40 @@ impl Issuer {
         code.ok_or_else(|| space_is_full(domain))
     }
 
+    /// The first code in the `wanted` range that `fits`, of the spares and of what `draw` gives.
+    fn search(
+        &self,
+        map: &ShardMap,
+        domain: &Domain,
+        wanted: Option<ShardRange>,
+        fits: impl Fn(&Code) -> bool,
+        draw: impl FnMut() -> Option<Code>,
+    ) -> Option<Code> {
+        let most_draws = DRAWS_PER_SHARD / wanted.map_or(1.0, ShardRange::share);
+        let mut draws = std::iter::from_fn(draw).take(most_draws as usize);
+        if wanted.is_none() || map.count() <= SHARDS_WITHOUT_SPARES {
+            let is_wanted =
+                |code: &Code| wanted.is_none_or(|it| it.contains(shard::point(domain.id, code)));
+            return draws.find(|code| is_wanted(code) && fits(code));
+        }
+        let (mut all, key) =
+            (self.spares.lock(), (domain.id, domain.generation, domain.drawn_length));
+        if all.len() >= DOMAINS_WITH_SPARES && !all.contains_key(&key) {
+            let oldest = all.iter().min_by_key(|(_, (since, _))| *since).map(|(&key, _)| key);
+            oldest.and_then(|key| all.remove(&key));
+        }
+        let (since, spares) = all.entry(key).or_insert_with(|| (Instant::now(), Spares::default()));
+        if domain.strategy == Strategy::Snowflake && since.elapsed() > SNOWFLAKE_SPARE_LIFETIME {
+            (*since, *spares) = (Instant::now(), Spares::default());
+        }
+        let scope = Scope { map, domain: domain.id, most: 0 };
+        std::iter::from_fn(|| spares.take(scope, wanted, || draws.next())).find(fits)
+    }
+
     /// Takes back a drawn code that its shard did not need.
-    pub fn give_back(&self, index: &DomainIndex, key: LinkKey) {
-        if index.domain(key.domain).strategy == Strategy::Counter {
-            self.counter(index.domain(key.domain)).give_back(
-                &index.directory.shards,
-                index.shard_of(key.point()),
-                key.code,
-            );
+    pub fn give_back(&self, domain: &Domain, code: Code) {
+        if domain.strategy == Strategy::Counter {
+            self.counter(domain).give_back(&self.cluster.directory().shards, domain.id, code);
         }
     }
 

@@ -5,6 +5,7 @@
 mod counter;
 mod issuer;
 mod obscenity;
+mod spares;
 mod usage;
 
 pub use issuer::{Issuer, hash_code, sample_code, space_is_full};

@@ -10,20 +10,19 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use linkraft_cluster::{Cluster, Session};
-use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
+use linkraft_core::shard::LinkKey;
 use linkraft_core::time::Time;
 use linkraft_schema::clicks::{Agent, ClickBatch, DIRECT, OTHER_REFERRERS, Row};
 use linkraft_schema::command::Op;
-use linkraft_schema::directory::Group;
 use linkraft_supervisor::memory;
 use tokio::sync::{Notify, mpsc};
 
 use super::visit::{Method, Visit};
 use super::visitor;
 use crate::per_worker::PerWorker;
+use crate::shards::Lanes;
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
-const RESEND_PAUSE: Duration = Duration::from_millis(200);
 const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 const FINISH_POLL: Duration = Duration::from_millis(10);
 /// The most rows that all workers together hold. A worker with half of its share flushes early.
@@ -105,8 +104,8 @@ impl Worker {
 pub struct Clicks {
     workers: PerWorker<Worker>,
     rows_per_worker: usize,
-    shards: ShardMap,
-    lanes: Vec<mpsc::Sender<ClickBatch>>,
+    cluster: Arc<Cluster>,
+    lanes: Lanes<ClickBatch>,
     unsent_rows: Arc<AtomicUsize>,
     dropped: AtomicU64,
     is_filling: Notify,
@@ -116,26 +115,20 @@ pub struct Clicks {
 
 impl Clicks {
     pub fn start(cluster: &Arc<Cluster>) -> Arc<Self> {
-        let (shards, unsent_rows, workers) = (
-            cluster.directory().shards.clone(),
-            Arc::<AtomicUsize>::default(),
-            PerWorker::default(),
-        );
-        let start_lane = |shard| {
-            let (batches, queue) = mpsc::channel(UNSENT_BATCHES);
-            let lane = run_lane(cluster.clone(), shard, queue, unsent_rows.clone());
-            cluster.supervisor().spawn("click_lane", lane);
-            batches
+        let (unsent_rows, workers) = (Arc::<AtomicUsize>::default(), PerWorker::default());
+        let lanes = {
+            let (cluster, unsent_rows) = (cluster.clone(), unsent_rows.clone());
+            Lanes::new(UNSENT_BATCHES, move |_, queue| {
+                let lane = run_lane(cluster.clone(), queue, unsent_rows.clone());
+                cluster.supervisor().spawn("click_lane", lane);
+            })
         };
-        let (lanes, rows_per_worker) = (
-            (0..shards.count()).map(start_lane).collect(),
-            memory::scaled(SUMMED_ROWS) / workers.each().len(),
-        );
+        let rows_per_worker = memory::scaled(SUMMED_ROWS) / workers.each().len();
         let (dropped, is_filling, flushing) = Default::default();
         let clicks = Arc::new(Self {
             workers,
             rows_per_worker,
-            shards,
+            cluster: cluster.clone(),
             lanes,
             unsent_rows,
             dropped,
@@ -199,14 +192,15 @@ impl Clicks {
         let sums: Vec<Sums> = self.workers.each().map(take).collect();
         let mut rows: Vec<Row<'_>> = sums.iter().flat_map(Sums::rows).collect();
         rows.sort_unstable_by_key(|row| row.point);
-        let (day, shard_of) = (Time::now().day(), |row: &Row<'_>| self.shards.shard_of(row.point));
+        let (day, directory) = (Time::now().day(), self.cluster.directory());
+        let shard_of = |row: &Row<'_>| directory.shards.shard_of(row.point);
         for rows in rows
             .chunk_by(|a, b| shard_of(a) == shard_of(b))
             .flat_map(|rows| rows.chunks(ClickBatch::ROWS))
         {
             let fits = self.unsent_rows.fetch_add(rows.len(), Ordering::AcqRel)
                 < memory::scaled(UNSENT_ROWS);
-            let lane = &self.lanes[usize::from(shard_of(&rows[0]))];
+            let lane = self.lanes.of(shard_of(&rows[0]));
             if !fits || lane.try_send(ClickBatch::new(day, rows.iter().copied())).is_err() {
                 self.unsent_rows.fetch_sub(rows.len(), Ordering::AcqRel);
                 self.dropped.fetch_add(
@@ -234,18 +228,13 @@ impl Clicks {
 
 async fn run_lane(
     cluster: Arc<Cluster>,
-    shard: ShardId,
     mut queue: mpsc::Receiver<ClickBatch>,
     unsent_rows: Arc<AtomicUsize>,
 ) {
     let mut session = Session::default();
     while let Some(batch) = queue.recv().await {
         let rows = batch.row_count();
-        let mut prepared = session.prepare(&cluster, &[&Op::Clicks(batch)]);
-        while let Err(problem) = cluster.submit(Group::of(shard), &mut prepared).await {
-            tracing::debug!("cannot store clicks yet: {problem}");
-            tokio::time::sleep(RESEND_PAUSE).await;
-        }
+        cluster.deliver(&mut session, vec![Op::Clicks(batch)]).await;
         unsent_rows.fetch_sub(rows, Ordering::AcqRel);
     }
 }

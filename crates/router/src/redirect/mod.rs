@@ -130,7 +130,7 @@ impl Redirector {
         let read = |candidate: Candidate| async move {
             if candidate.only_if_custom {
                 // The cache does not keep where a link's code came from.
-                let held = Box::pin(self.shards.read_candidate(index, domain, candidate)).await?;
+                let held = Box::pin(self.shards.read_candidate(domain, candidate)).await?;
                 return Ok(held.map(|(record, _)| Target::from(&record)));
             }
             let key = LinkKey { domain: domain.id, code: candidate.code };
@@ -146,7 +146,7 @@ impl Redirector {
         let key = LinkKey { domain: domain.id, code };
         let answer = match self.decide(target, visit) {
             Decision::Answer(answer) => answer,
-            Decision::SpendVisit => self.spend_visit(index, &key, visit).await?,
+            Decision::SpendVisit => self.spend_visit(&key, visit).await?,
         };
         let is_counted = match answer {
             Answer::Redirect(_) => true,
@@ -164,13 +164,8 @@ impl Redirector {
         decision::decide(target, visit, Time::now, || self.clicks.agent_of(visit))
     }
 
-    async fn spend_visit(
-        &self,
-        index: &DomainIndex,
-        key: &LinkKey,
-        visit: &Visit<'_>,
-    ) -> Result<Answer, Problem> {
-        match self.shards.writes.visit(index.shard_of(key.point()), key.clone()).await? {
+    async fn spend_visit(&self, key: &LinkKey, visit: &Visit<'_>) -> Result<Answer, Problem> {
+        match self.shards.writes.visit(key.clone()).await? {
             // The shard has granted the visit, so its link is not judged a second time.
             (Outcome::Visited(link), grant) => {
                 let answer = decision::redirect(Target::from(&link.record), visit, Time::now);

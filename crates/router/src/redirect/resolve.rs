@@ -40,12 +40,12 @@ impl Resolver {
     ) -> Result<Held<Target>, Problem> {
         let shard = index.shard_of(key.point());
         let freshness =
-            || self.shards.cache.freshness(shard, domain.serve_stale_secs, Instant::now());
+            |shard| self.shards.cache.freshness(shard, domain.serve_stale_secs, Instant::now());
         let has_leader = self.cluster.leader(Group::of(shard)).is_some();
         // A stale cache beside a known leader may only mean that this router was paused. The leader
         // can then be reached, so the router must read from it.
-        let may_skip_leader =
-            freshness() == Freshness::Fresh || (freshness() == Freshness::Stale && !has_leader);
+        let may_skip_leader = freshness(shard) == Freshness::Fresh
+            || (freshness(shard) == Freshness::Stale && !has_leader);
         let has_local_replica = || {
             let placed = index.directory.placement(Group::of(shard)).zip(self.cluster.local_node());
             placed.is_some_and(|(placement, node)| placement.replica_on(node).is_some())
@@ -57,11 +57,12 @@ impl Resolver {
             return Ok(Held::Link(target));
         }
 
-        let mut asked =
-            std::pin::pin!(self.shards.reads.read(shard, Source::Leader, key.clone(), false));
+        let mut asked = std::pin::pin!(self.shards.reads.read(Source::Leader, key, false));
         let early = tokio::time::timeout(LEADER_TIMEOUT, &mut asked).await.ok();
+        // Asking may have shown that the link is in a new shard.
+        let shard = self.cluster.shard_of(key.point());
         if !matches!(early, Some(Ok(_)))
-            && freshness() != Freshness::Expired
+            && freshness(shard) != Freshness::Expired
             && let Some(target) = self.read_copy(shard, key, true).await
         {
             return Ok(Held::Link(target));
@@ -71,11 +72,11 @@ impl Resolver {
             None => asked.await?,
         };
         if let Held::Link((record, _)) = &read.held {
-            self.remember(shard, key, record, read.changes).await?;
+            self.remember(read.shard, key, record, read.changes).await?;
         }
         Ok(read.held.map(|(record, _)| {
             let target = Target::from(&record);
-            self.shards.cache.fill(shard, key, &target, read.changes);
+            self.shards.cache.fill(read.shard, key, &target, read.changes);
             target
         }))
     }
@@ -106,16 +107,11 @@ impl Resolver {
         self.metrics.count_cache_read(cached.is_some());
         let target = match cached {
             None if may_ask_replica => {
-                let read = self
-                    .shards
-                    .reads
-                    .read(shard, Source::Replica, key.clone(), false)
-                    .await
-                    .ok()?;
+                let read = self.shards.reads.read(Source::Replica, key, false).await.ok()?;
                 let (record, _) = read.held.link()?;
-                self.remember(shard, key, &record, read.changes).await.ok()?;
+                self.remember(read.shard, key, &record, read.changes).await.ok()?;
                 Some(Target::from(&record))
-                    .filter(|target| self.shards.cache.fill(shard, key, target, read.changes))
+                    .filter(|target| self.shards.cache.fill(read.shard, key, target, read.changes))
             }
             cached => cached,
         };

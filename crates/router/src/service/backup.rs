@@ -8,7 +8,7 @@ use futures_util::Stream;
 use linkraft_cluster::Cluster;
 use linkraft_core::backup::Manifest;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::ShardId;
+use linkraft_core::shard::{Point, ShardRange};
 use linkraft_rpc::calls::{Export, OpenExport};
 use linkraft_schema::backup::Writer;
 use linkraft_schema::directory::Group;
@@ -34,9 +34,9 @@ impl Download {
             .map_err(|_| Cause::Unavailable.because("the client has gone"))
     }
 
-    async fn send_shard(&self, writer: &mut Writer, shard: ShardId) -> Result<(), Problem> {
-        let cluster = &self.cluster;
-        let (node, view) = cluster.ask_named_leader(Group::of(shard), OpenExport { shard }).await?;
+    async fn send_shard(&self, writer: &mut Writer, range: ShardRange) -> Result<(), Problem> {
+        let (cluster, shard) = (&self.cluster, range.shard);
+        let (node, view) = cluster.ask_named_leader(Group::of(shard), OpenExport { range }).await?;
         let failed = |error| {
             Cause::Unavailable.because(format!("cannot read shard {shard} on node {node}: {error}"))
         };
@@ -51,16 +51,20 @@ impl Download {
     async fn send_all(&self, manifest: Manifest) -> Result<(), Problem> {
         let (mut writer, start) = Writer::start(manifest);
         self.send(start).await?;
-        for shard in 0..self.cluster.directory().shards.count() {
-            // A shard whose node dies half-way is read again; restoring takes each link once.
-            for attempt in 1.. {
-                match self.send_shard(&mut writer, shard).await {
-                    Err(problem) if attempt < ATTEMPTS_PER_SHARD && !self.output.is_closed() => {
-                        tracing::info!("a backup starts a shard again: {problem}")
-                    }
-                    Err(problem) => return Err(problem),
-                    Ok(()) => break,
+        let (mut next, mut attempts) = (Some(Point::MIN), 0);
+        while let Some(first) = next {
+            let range_now = || self.cluster.directory().shards.range_at(first);
+            let range = range_now();
+            attempts += 1;
+            match self.send_shard(&mut writer, range).await {
+                Ok(()) => (next, attempts) = (range.last.checked_add(1), 0),
+                // It has been split, so its halves are read instead.
+                Err(_) if range_now() != range => attempts = 0,
+                // A shard whose node dies half-way is read again; restoring takes each link once.
+                Err(problem) if attempts < ATTEMPTS_PER_SHARD && !self.output.is_closed() => {
+                    tracing::info!("a backup starts a shard again: {problem}")
                 }
+                Err(problem) => return Err(problem),
             }
         }
         // The directory comes last, so that it has the domain, key and counter range of every link.

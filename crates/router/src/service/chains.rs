@@ -87,7 +87,7 @@ impl<'a> Links<'a> {
             let pending = self.pending.get(&key).filter(|(position, _)| *position < self.position);
             tried.push(key);
             async move {
-                let held = self.shards.read_candidate(self.index, domain, candidate).await?;
+                let held = self.shards.read_candidate(domain, candidate).await?;
                 Ok(match (held, pending) {
                     (Held::Nothing, Some((_, url))) => Held::Link(url.clone()),
                     (held, _) => held.map(|(record, _)| record.url),

@@ -1,16 +1,22 @@
-//! The calls that show the cluster's state and remove its nodes.
+//! The calls that show the cluster's state, split its shards and remove its nodes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use linkraft_cluster::health::Health;
+use linkraft_cluster::health::{GroupHealth, Health};
+use linkraft_cluster::splitting::Obstacle;
 use linkraft_cluster::{Cluster, placement};
-use linkraft_core::api::{ClusterStatus, GroupStatus, NodeId, NodeStatus, ShardStatus};
+use linkraft_core::api::{
+    ClusterStatus, GroupStatus, NodeId, NodeStatus, ShardStatus, SplitStatus,
+};
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::{ShardId, ShardRange};
 use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::command::MetaOp;
 use linkraft_schema::directory::{Group, ReplicaId, node_of};
 use linkraft_schema::fingerprint::Form;
+use linkraft_schema::rejection::Rejection;
 use tokio::time::Instant;
 
 use super::{Action, IdempotencyKey, Principal, Service};
@@ -23,6 +29,22 @@ pub fn nodes_of(replicas: &[ReplicaId]) -> Vec<NodeId> {
     let mut nodes: Vec<NodeId> = replicas.iter().copied().map(node_of).collect();
     nodes.sort_unstable();
     nodes
+}
+
+/// The splits that are wanted or under way, by parent, and whether any will go on by itself.
+fn splits_of(health: &Health<'_>) -> (BTreeMap<ShardId, SplitStatus>, bool) {
+    let (mut splits, mut is_splitting) = (BTreeMap::new(), health.directory.split.is_some());
+    for shard in health.wanted_splits() {
+        let obstacle = health.obstacle_to_splitting(shard);
+        is_splitting |= !matches!(obstacle, Some(Obstacle::Room(_)));
+        let waiting_for = obstacle.map(|obstacle| obstacle.to_string());
+        splits.insert(shard, SplitStatus { new_shard: None, percent: 0, waiting_for });
+    }
+    if let Some(split) = &health.directory.split {
+        let (new_shard, percent) = (Some(split.child), health.split_percent(split));
+        splits.insert(split.parent, SplitStatus { new_shard, percent, waiting_for: None });
+    }
+    (splits, is_splitting)
 }
 
 fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
@@ -38,14 +60,18 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
             && found.leader == cluster.leader(group);
         let lag = found.lag.iter().map(|(node, &lag)| (node.to_string(), lag)).collect();
         let (joining, leaving) = (nodes_of(&placement.joining), nodes_of(&placement.leaving));
-        (GroupStatus { leader: found.leader, replicas, joining, leaving, lag }, found.links)
+        (GroupStatus { leader: found.leader, replicas, joining, leaving, lag }, found)
     };
     let (meta, _) = describe(Group::META);
-    let describe_shard = |id| {
-        let (group, links) = describe(Group::of(id));
-        ShardStatus { id, group, links }
+    let (mut splits, is_splitting) = splits_of(health);
+    let describe_shard = |range: ShardRange| {
+        let (id, share) = (range.shard, range.share());
+        let (group, GroupHealth { links, bytes, .. }) = describe(Group::of(id));
+        let parent = directory.ancestors(id).next();
+        ShardStatus { id, group, links, bytes, share, parent, split: splits.remove(&id) }
     };
-    let shards: Vec<ShardStatus> = (0..directory.shards.count()).map(describe_shard).collect();
+    let mut shards: Vec<ShardStatus> = directory.shards.ranges().map(describe_shard).collect();
+    shards.sort_unstable_by_key(|shard| shard.id);
     let nodes = directory.members.iter().map(|(&id, member)| {
         let report = health.reports.get(&id);
         let disk = report.and_then(|report| report.disk.as_ref());
@@ -73,7 +99,7 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
     });
     let nodes: Vec<NodeStatus> = nodes.collect();
     // A node that has joined gets its replicas only once it is up.
-    settled &= nodes.iter().all(|node| node.up && !node.leaving);
+    settled &= !is_splitting && nodes.iter().all(|node| node.up && !node.leaving);
     ClusterStatus {
         id: directory.cluster.to_string(),
         settled,
@@ -105,6 +131,19 @@ impl Service {
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .map_err(|error| Cause::Unavailable.because(error.to_string()))?;
         Ok(text)
+    }
+
+    /// Asks for a shard to be split. That begins once nothing stands in its way.
+    pub async fn split_shard(
+        &self,
+        principal: &Principal,
+        id: &str,
+        idempotency_key: Option<&IdempotencyKey<'_>>,
+    ) -> Result<(), Problem> {
+        principal.authorize(Action::OperateCluster)?;
+        let shard: ShardId = id.parse().map_err(|_| Rejection::NoSuchShard)?;
+        let retry = principal.retry(idempotency_key, None, || Form::split_shard(shard));
+        self.cluster.write_meta(MetaOp::AskForSplit(shard), retry).await.map(drop)
     }
 
     /// Marks a node as leaving. Its replicas are moved afterwards, and then it is forgotten.

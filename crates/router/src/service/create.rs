@@ -20,7 +20,7 @@ use linkraft_schema::rejection::Rejection;
 
 use super::convert::link_of;
 use super::draft::{Draft, Plan};
-use super::vetting::{spelled_as, vet};
+use super::vetting::{DRAFTS_AT_ONCE, spelled_as, vet};
 use crate::codes::{Issuer, space_is_full};
 use crate::directory::DomainIndex;
 use crate::shards::{Shards, Source};
@@ -51,6 +51,18 @@ type CreateResult = Result<Created, Problem>;
 /// An answer, or a draft to send again.
 type Next = ControlFlow<CreateResult, Draft>;
 
+fn file(
+    position: usize,
+    next: Next,
+    answers: &mut [Option<CreateResult>],
+    drafts: &mut Vec<Draft>,
+) {
+    match next {
+        Next::Break(result) => answers[position] = Some(result),
+        Next::Continue(draft) => drafts.push(draft),
+    }
+}
+
 /// The drafts that go to one shard in one command.
 struct ShardBatch {
     shard: ShardId,
@@ -75,7 +87,7 @@ impl Creator<'_> {
         for (position, request) in requests.into_iter().enumerate() {
             match request {
                 // With a drawn code and no claim, there is no first answer that a shard could find.
-                Ok(Draft { plan: Plan { objection: Some(problem), shard: None, .. }, .. }) => {
+                Ok(Draft { plan: Plan { objection: Some(problem), point: None, .. }, .. }) => {
                     answers.push(Some(Err(*problem)));
                 }
                 Ok(draft) => {
@@ -90,6 +102,7 @@ impl Creator<'_> {
             let send = |batch: ShardBatch| async move {
                 (self.shards.writes.write(batch.shard, batch.ops).await, batch.plans)
             };
+            let mut elsewhere = Vec::new();
             for (written, plans) in join_all(batches.into_iter().map(send)).await {
                 let written = match written {
                     Ok(written) => written,
@@ -104,11 +117,20 @@ impl Creator<'_> {
                     written.ops.into_iter().zip(written.outcomes).zip(plans)
                 {
                     let (Op::Create(create), position) = (op, plan.position) else { continue };
-                    let draft = Draft { create, plan };
-                    match self.next_step(draft, outcome, now, round).await {
-                        Next::Break(result) => answers[position] = Some(result),
-                        Next::Continue(draft) => drafts.push(draft),
+                    let is_elsewhere = outcome.is_elsewhere();
+                    let step = self.next_step(Draft { create, plan }, outcome, now, round);
+                    if is_elsewhere {
+                        elsewhere.push(async move { (position, step.await) });
+                    } else {
+                        file(position, step.await, &mut answers, &mut drafts);
                     }
+                }
+            }
+            // After splits, most repeats in a batch can need another shard. They ask together.
+            while !elsewhere.is_empty() {
+                let some = elsewhere.split_off(elsewhere.len().saturating_sub(DRAFTS_AT_ONCE));
+                for (position, next) in join_all(some).await {
+                    file(position, next, &mut answers, &mut drafts);
                 }
             }
             if drafts.is_empty() {
@@ -131,7 +153,12 @@ impl Creator<'_> {
         answers: &mut [Option<CreateResult>],
     ) -> Vec<ShardBatch> {
         let mut batches = Vec::<ShardBatch>::new();
-        let share = (drafts.len() * 5 / 4).div_ceil(self.index.directory.shards.count().into());
+        // The place of each shard's latest batch.
+        let mut open = foldhash::HashMap::<ShardId, usize>::default();
+        // The request's own copy may be older than a split that has refused one of its drafts.
+        let directory = self.shards.cluster.directory();
+        let map = &directory.shards;
+        let share = (drafts.len() * 5 / 4).div_ceil(map.count().into());
         let mut unavailable: Option<Problem> = None;
         for Draft { mut create, mut plan } in drafts {
             if std::mem::take(&mut plan.needs_code) {
@@ -139,7 +166,8 @@ impl Creator<'_> {
                 let drawn = match &unavailable {
                     Some(problem) => Err(problem.clone()),
                     None => {
-                        self.issuer.draw(self.index, domain, plan.shard, &plan.destination).await
+                        let wanted = plan.point.map(|point| map.range_at(point));
+                        self.issuer.draw(map, domain, wanted, &plan.destination).await
                     }
                 };
                 match (drawn, &mut create.naming) {
@@ -154,17 +182,14 @@ impl Creator<'_> {
                     }
                 }
             }
-            let shard = plan.shard.unwrap_or_else(|| self.index.shard_of(create.key.point()));
-            let open = batches
-                .iter()
-                .rposition(|batch| batch.shard == shard)
-                .filter(|&last| batches[last].weight < COMMAND_BYTES);
-            let open = open.unwrap_or_else(|| {
+            let shard = map.shard_of(plan.point.unwrap_or_else(|| create.key.point()));
+            let place = open.entry(shard).or_insert(batches.len());
+            if batches.get(*place).is_none_or(|batch| batch.weight >= COMMAND_BYTES) {
                 let (ops, plans) = (Vec::with_capacity(share), Vec::with_capacity(share));
+                *place = batches.len();
                 batches.push(ShardBatch { shard, ops, plans, weight: 0 });
-                batches.len() - 1
-            });
-            let (batch, op) = (&mut batches[open], Op::Create(create));
+            }
+            let (batch, op) = (&mut batches[*place], Op::Create(create));
             batch.weight += op.weight();
             batch.ops.push(op);
             batch.plans.push(plan);
@@ -201,21 +226,23 @@ impl Creator<'_> {
             }
             Outcome::Link(link) | Outcome::Replayed(link) => Ok(*link),
             Outcome::SpelledAs(existing) => Err(spelled_as(&draft.create.key.code, &existing)),
-            Outcome::MadeElsewhere(code) => Box::pin(self.made_elsewhere(domain, code)).await,
+            Outcome::MadeElsewhere(code) | Outcome::FoundElsewhere(code) => {
+                Box::pin(self.read_elsewhere(domain, code)).await
+            }
             Outcome::ClaimedElsewhere(code) => {
-                let key = LinkKey { domain: domain.id, code: code.clone() };
-                let shard = self.index.shard_of(key.point());
-                let share = Op::Share(Create { key, ..draft.create.clone() });
-                match Box::pin(self.shards.writes.write_one(shard, share)).await {
-                    Ok(Outcome::Link(link)) => Ok(*link),
-                    Ok(_) => {
-                        if let Some(dedupe) = &mut draft.create.dedupe {
-                            dedupe.ruled_out.push(code);
-                        }
-                        return Next::Continue(draft);
-                    }
-                    Err(problem) => Err(problem),
+                match Box::pin(self.share_elsewhere(&mut draft.create, code)).await.transpose() {
+                    Some(shared) => shared,
+                    None => return Next::Continue(draft),
                 }
+            }
+            Outcome::Refused(Rejection::Split(cut)) if self.shards.cluster.knows(cut) => {
+                // Any code that was drawn may be in the other half.
+                draft.plan.needs_code = match &draft.create.naming {
+                    Naming::Drawn => draft.plan.point.is_some() && !draft.create.only_if_done,
+                    Naming::Hashed { spare } => spare.is_some(),
+                    Naming::Custom => false,
+                };
+                return Next::Continue(draft);
             }
             Outcome::Refused(Rejection::DomainFenced { generation }) => {
                 match Box::pin(self.shards.fences.pass(domain, generation)).await {
@@ -230,7 +257,7 @@ impl Creator<'_> {
             _ => Err(unexpected()),
         };
         if draft.create.naming == Naming::Drawn && !draft.create.only_if_done {
-            self.issuer.give_back(self.index, draft.create.key);
+            self.issuer.give_back(domain, draft.create.key.code);
         }
         Next::Break(existing.and_then(|Stored { code, record, clicks }| {
             // A retry gets its link even if that has since been deleted, unless it was purged.
@@ -242,15 +269,31 @@ impl Creator<'_> {
         }))
     }
 
-    /// After a restore into another number of shards, a claim and its link can be in different
-    /// shards.
-    async fn made_elsewhere(&self, domain: &Domain, code: Code) -> Result<Stored, Problem> {
+    /// Asks for the link that a URL's claim names, which a split or a restore has put into another
+    /// shard. `None` means that the create must be sent again.
+    async fn share_elsewhere(
+        &self,
+        create: &mut Create,
+        code: Code,
+    ) -> Result<Option<Stored>, Problem> {
+        let key = LinkKey { domain: create.key.domain, code: code.clone() };
+        let share = Op::Share(Create { key, ..create.clone() });
+        let Outcome::Link(link) = self.shards.writes.write_one(share).await? else {
+            if let Some(dedupe) = &mut create.dedupe {
+                dedupe.ruled_out.push(code);
+            }
+            return Ok(None);
+        };
+        // A retry must get this link too, even if it has been edited by then.
+        let Some(retry) = create.retry else { return Ok(Some(*link)) };
+        let remembered = self.shards.writes.write_one(Op::Remember { retry, code }).await?;
+        Ok((remembered == Outcome::Done).then_some(*link))
+    }
+
+    /// Reads the link that an idempotency key's claim names, in another shard.
+    async fn read_elsewhere(&self, domain: &Domain, code: Code) -> Result<Stored, Problem> {
         let key = LinkKey { domain: domain.id, code: code.clone() };
-        let read = self
-            .shards
-            .reads
-            .read(self.index.shard_of(key.point()), Source::Leader, key, true)
-            .await?;
+        let read = self.shards.reads.read(Source::Leader, &key, true).await?;
         let (record, clicks) = read.held.link().ok_or_else(|| {
             Cause::KeyReused.because("this idempotency key was used in another domain")
         })?;

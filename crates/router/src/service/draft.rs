@@ -10,7 +10,7 @@ use linkraft_core::destination::Destination;
 use linkraft_core::domain::DomainId;
 use linkraft_core::preset::Strategy;
 use linkraft_core::problem::Problem;
-use linkraft_core::shard::{self, LinkKey, Point, ShardId};
+use linkraft_core::shard::{self, LinkKey, Point};
 use linkraft_core::time::Time;
 use linkraft_core::{labels, limits};
 use linkraft_schema::command::{Create, Dedupe, Naming, UrlHash};
@@ -32,8 +32,8 @@ pub struct Plan {
     /// The request's position in its batch.
     pub position: usize,
     pub destination: Destination,
-    /// The deciding shard, unless the drawn code picks it.
-    pub shard: Option<ShardId>,
+    /// The point whose shard decides, unless the drawn code picks it.
+    pub point: Option<Point>,
     pub needs_code: bool,
     /// Whether the destination is under a host of this cluster, and so may lead on.
     pub leads_home: bool,
@@ -207,12 +207,12 @@ impl Draft {
         let retry = principal.retry(idempotency_key, point, form);
         record.created_by = principal.key.id;
 
-        let shard = retry.map(|retry| retry.point).or(point).map(|point| index.shard_of(point));
+        let point = retry.map(|retry| retry.point).or(point);
         let avoids_code = matches!(naming, Naming::Hashed { .. }) && is_obscene(&code);
         // Most large batches have such a hash code, so waiting to be asked would cost them a round.
         let needs_code = naming == Naming::Drawn || avoids_code;
         let plan =
-            Plan { position: 0, destination, shard, needs_code, leads_home, objection: None };
+            Plan { position: 0, destination, point, needs_code, leads_home, objection: None };
         let create = Create {
             dated: request.created_at.is_some(),
             clicks,

@@ -54,8 +54,7 @@ impl Service {
         let Some(retry) = retry_of(principal, name, &key, &change, idempotency_key) else {
             return Err(objection);
         };
-        let shard = principal.index.shard_of(key.point());
-        match self.shards.writes.write_one(shard, Op::Recall(retry)).await? {
+        match self.shards.writes.write_one(Op::Recall(retry)).await? {
             Outcome::Unclaimed => Err(objection),
             outcome => changed_link(domain, outcome),
         }
@@ -104,9 +103,8 @@ impl Service {
     ) -> Result<Link, Problem> {
         principal.authorize(Action::WriteLinks)?;
         let key = self.link_key(principal, name).await?;
-        let index = &principal.index;
-        let (domain, shard) = (index.domain(key.domain), index.shard_of(key.point()));
-        match self.shards.writes.write_one(shard, Op::Annotate { key, note }).await? {
+        let domain = principal.index.domain(key.domain);
+        match self.shards.writes.write_one(Op::Annotate { key, note }).await? {
             Outcome::Link(link) => Ok(link_of(domain, &link.code, link.record, link.clicks)),
             _ => Err(unexpected()),
         }
@@ -151,13 +149,10 @@ impl Service {
         change: Change,
         idempotency_key: Option<&IdempotencyKey<'_>>,
     ) -> Result<Option<Link>, Problem> {
-        let (domain, point) = (principal.index.domain(key.domain), key.point());
+        let domain = principal.index.domain(key.domain);
         let retry = retry_of(principal, name, &key, &change, idempotency_key);
         let op = Op::Change { key, change, by: principal.actor(), retry };
-        changed_link(
-            domain,
-            self.shards.writes.write_one(principal.index.shard_of(point), op).await?,
-        )
+        changed_link(domain, self.shards.writes.write_one(op).await?)
     }
 }
 

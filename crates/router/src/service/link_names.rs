@@ -65,7 +65,6 @@ impl Service {
         candidates: Candidates,
     ) -> Result<Option<(Code, (Record, u64))>, Problem> {
         let domain = index.domain(domain);
-        first_link(candidates, |candidate| self.shards.read_candidate(index, domain, candidate))
-            .await
+        first_link(candidates, |candidate| self.shards.read_candidate(domain, candidate)).await
     }
 }

@@ -141,9 +141,11 @@ impl Service {
     ) -> Result<Stats, Problem> {
         principal.authorize(Action::ReadLinks)?;
         let key = self.link_key(principal, name).await?;
-        let shard = principal.index.shard_of(key.point());
-        let read = ReadTally { shard, key: key.clone() };
-        let found = self.cluster.ask_leader(Group::of(shard), read).await?;
+        let read = self.cluster.across_splits(|directory| {
+            let shard = directory.shards.shard_of(key.point());
+            self.cluster.ask_leader(Group::of(shard), ReadTally { shard, key: key.clone() })
+        });
+        let found = read.await?;
         let (tally, record) = *found.ok_or_else(|| Rejection::NoSuchLink.about(&key.code))?;
         record.check_not_deleted()?;
         Ok(stats_of(tally))

@@ -1,6 +1,7 @@
 //! Restoring a backup into an empty cluster, in three steps: begin, records, finish.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use linkraft_core::api::RestoreStarted;
@@ -117,7 +118,6 @@ impl Service {
         payload: &[u8],
     ) -> Result<(), Problem> {
         principal.authorize(Action::Restore)?;
-        let Records(items) = decode(payload)?;
         if self.restore_phase(backup) != Some(RestorePhase::Loading) {
             self.directory.refresh().await?;
         }
@@ -126,7 +126,11 @@ impl Service {
                 Cause::Conflict.because("no restore of this backup is under way; begin it again")
             );
         }
-        let directory = self.cluster.directory();
+        self.cluster.across_splits(|directory| self.store_frame(directory, payload)).await
+    }
+
+    async fn store_frame(&self, directory: Arc<Directory>, payload: &[u8]) -> Result<(), Problem> {
+        let Records(items) = decode(payload)?;
         let mut by_shard: BTreeMap<ShardId, Vec<Saved>> = BTreeMap::new();
         for item in items {
             if let Saved::Link { key, record, .. } = &item
@@ -150,7 +154,7 @@ impl Service {
             }
             _ => None,
         });
-        for claimed in self.shards.claim_all(&directory.shards, claims.collect()).await {
+        for claimed in self.shards.claim_all(claims.collect()).await {
             claimed?;
         }
         let store = |(shard, items)| self.store_in(shard, items);
@@ -166,7 +170,9 @@ impl Service {
                 bytes += codec::encoded_len(&item);
                 part.push(item);
             }
-            self.shards.writes.write_one(shard, Op::Restore(part)).await?;
+            let op = Op::Restore(part);
+            self.cluster.require(op.needs()).await?;
+            self.shards.writes.write(shard, vec![op]).await?.sole_outcome()?;
         }
         Ok(())
     }

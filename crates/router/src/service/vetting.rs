@@ -11,7 +11,7 @@ use crate::directory::DomainIndex;
 use crate::shards::{Shards, may_lack_claim};
 
 /// Each has one read under way, and all of them have to fit in a shard's queue.
-const DRAFTS_AT_ONCE: usize = 512;
+pub const DRAFTS_AT_ONCE: usize = 512;
 
 type Slot = Result<Draft, Problem>;
 
@@ -118,7 +118,7 @@ async fn claim_spellings(
             claimants.push(slot);
         }
     }
-    let results = shards.claim_all(&index.directory.shards, claims).await;
+    let results = shards.claim_all(claims).await;
     for (slot, result) in claimants.into_iter().zip(results) {
         match (&mut *slot, result) {
             (Ok(draft), Ok(Some(existing))) if !draft.create.imported => {

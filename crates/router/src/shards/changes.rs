@@ -8,7 +8,7 @@ use linkraft_schema::contacts::RecentChanges;
 
 const REMEMBERED_CHANGES: usize = 256;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Changes {
     /// The links that changed up to this count have been dropped from the cache.
     pub seen: u64,

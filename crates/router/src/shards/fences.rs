@@ -12,8 +12,9 @@ use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_core::domain::Domain;
 use linkraft_core::problem::{Cause, Problem};
+use linkraft_core::shard::ShardRange;
 use linkraft_schema::command::{MetaOp, Op};
-use linkraft_schema::directory::Group;
+use linkraft_schema::directory::{Directory, Group};
 use linkraft_schema::rejection::Rejection;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -50,11 +51,13 @@ impl Fences {
             return Ok(None);
         }
         let generation = domain.generation.saturating_add(1);
-        let fence = |shard| {
-            let op = Op::FenceDomain { domain: domain.id, generation };
-            self.cluster.write_one(Group::of(shard), op)
+        let fence = |range: ShardRange| {
+            let op = Op::FenceDomain { domain: domain.id, generation, last: range.last };
+            self.cluster.write_one(Group::of(range.shard), op)
         };
-        match try_join_all((0..self.cluster.directory().shards.count()).map(fence)).await {
+        let fence_all =
+            |directory: Arc<Directory>| try_join_all(directory.shards.ranges().map(fence));
+        match self.cluster.across_splits(fence_all).await {
             Ok(_) => Ok(Some(generation)),
             Err(problem) if problem == Rejection::DomainHasLinks.into() => Ok(None),
             Err(problem) => Err(unavailable(problem)),

@@ -10,6 +10,7 @@ use linkraft_core::time::Time;
 use linkraft_schema::contacts::Contact;
 use tokio::time::Instant;
 
+#[derive(Clone)]
 pub struct Inherited {
     pub contact: Contact,
     started: Instant,

@@ -1,9 +1,10 @@
 //! One page of links, merged from every shard's index.
 //!
 //! A cursor is a position in the order of all links, newest first. New links come before it, so it
-//! stays right while they are added.
+//! stays right while they are added. A split changes no link's position.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,10 +12,10 @@ use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_core::limits;
 use linkraft_core::problem::Problem;
-use linkraft_core::shard::ShardId;
+use linkraft_core::shard::ShardRange;
 use linkraft_rpc::calls::{Filter, List, Position};
 use linkraft_schema::codec;
-use linkraft_schema::directory::Group;
+use linkraft_schema::directory::{Directory, Group};
 use linkraft_schema::outcome::Stored;
 
 const PAGE_BYTES: usize = 8 << 20;
@@ -38,31 +39,48 @@ struct ShardBuffer {
     reached: Option<Position>,
 }
 
-/// The links after `after`, and where the next page starts.
+/// Links, and where the next page starts.
+type Page = (Vec<(Position, Stored)>, Option<Position>);
+
+/// The links after `after`.
 pub async fn list_page(
     cluster: &Cluster,
     filter: &Filter,
     after: Option<Position>,
     limit: usize,
-) -> Result<(Vec<(Position, Stored)>, Option<Position>), Problem> {
-    let shards = cluster.directory().shards.count();
-    // Each shard is asked for a little over its share, so that few have to be asked twice.
-    let wanted = (limit * 5 / 4 / usize::from(shards) + 4).min(limit + 1);
-    let budget = limits::PAGE_EXAMINED_LINKS / usize::from(shards);
-    let fetch = async |shard: ShardId, after: Option<Position>| -> Result<ShardBuffer, Problem> {
-        let listed = cluster
-            .ask_leader(
-                Group::of(shard),
-                List { shard, filter: filter.clone(), after, wanted, budget },
-            )
-            .await?;
-        Ok(ShardBuffer {
-            links: listed.links.into(),
-            examined: listed.examined,
-            reached: listed.reached,
-        })
+) -> Result<Page, Problem> {
+    let merge = |directory: Arc<Directory>| {
+        merge(cluster, directory.shards.ranges().collect(), filter, after.clone(), limit)
     };
-    let mut buffers = try_join_all((0..shards).map(|shard| fetch(shard, after.clone()))).await?;
+    cluster.across_splits(merge).await
+}
+
+async fn merge(
+    cluster: &Cluster,
+    ranges: Vec<ShardRange>,
+    filter: &Filter,
+    after: Option<Position>,
+    limit: usize,
+) -> Result<Page, Problem> {
+    // Each shard is asked for a little over its share, so that few have to be asked twice.
+    let fetch =
+        async |range: ShardRange, after: Option<Position>| -> Result<ShardBuffer, Problem> {
+            let share = |count: usize| (count as f64 * range.share()) as usize;
+            let wanted = (share(limit * 5 / 4) + 4).min(limit + 1);
+            let budget = share(limits::PAGE_EXAMINED_LINKS);
+            let listed = cluster
+                .ask_leader(
+                    Group::of(range.shard),
+                    List { range, filter: filter.clone(), after, wanted, budget },
+                )
+                .await?;
+            Ok(ShardBuffer {
+                links: listed.links.into(),
+                examined: listed.examined,
+                reached: listed.reached,
+            })
+        };
+    let mut buffers = try_join_all(ranges.iter().map(|&range| fetch(range, after.clone()))).await?;
     let mut examined: usize = buffers.iter().map(|buffer| buffer.examined).sum();
     let (mut links, mut bytes) = (Vec::<(Position, Stored)>::new(), 0);
     loop {
@@ -86,7 +104,7 @@ pub async fn list_page(
         } else if examined >= limits::PAGE_EXAMINED_LINKS {
             return Ok((links, buffer.reached.take()));
         } else {
-            *buffer = fetch(shard as ShardId, buffer.reached.take()).await?;
+            *buffer = fetch(ranges[shard], buffer.reached.take()).await?;
             examined += buffer.examined;
         }
     }

@@ -1,12 +1,14 @@
 //! Reading, writing and caching the links that the shards hold.
 //!
 //! Requests for one shard queue in a *lane*: a task that sends whatever has queued up as one call,
-//! and has one call under way at a time. Nothing here knows who is asking, or checks a permission.
+//! and has few calls under way at a time. A request that a split overtakes goes on to its new shard.
+//! Nothing here knows who is asking, or checks a permission.
 
 mod cache;
 mod changes;
 mod fences;
 mod inherited;
+mod lanes;
 mod listing;
 mod reach;
 mod reads;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 pub use cache::{Cache, Freshness};
 use fences::Fences;
+pub use lanes::Lanes;
 use linkraft_cluster::Cluster;
 use linkraft_core::problem::{Cause, Problem};
 pub use listing::{decode_cursor, encode_cursor, list_page};
@@ -31,7 +34,7 @@ pub use totals::Totals;
 pub use writes::{QUEUE_TIMEOUT, Writes};
 
 pub struct Shards {
-    cluster: Arc<Cluster>,
+    pub cluster: Arc<Cluster>,
     pub cache: Arc<Cache>,
     pub fences: Fences,
     pub reads: Reads,
@@ -39,11 +42,9 @@ pub struct Shards {
 }
 
 impl Shards {
-    /// Starts the lanes of every shard.
     pub fn start(cluster: &Arc<Cluster>, cache_bytes: usize) -> Self {
-        let shards = 0..cluster.directory().shards.count();
-        let contacts = shards.map(|shard| cluster.inherited_contact(shard));
-        let cache = Arc::new(Cache::new(contacts, cache_bytes));
+        let contact = |shard| cluster.inherited_contact(shard);
+        let cache = Arc::new(Cache::new(&cluster.directory().shards, contact, cache_bytes));
         let (reads, writes) = (Reads::start(cluster), Writes::start(cluster, &cache));
         Self {
             cluster: cluster.clone(),

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use linkraft_core::limits;
-use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::shard::ShardId;
 use tokio::time::{Instant, sleep};
 
-use super::{Freshness, Shards, Source};
+use super::{Freshness, Shards};
 use crate::directory::DirectoryCopy;
 
 /// A process whose peers are up finds them within this time, and should be ready only then.
@@ -43,9 +43,8 @@ impl Reach {
         while !self.directory.was_ever_confirmed() {
             let mut has_replica = false;
             for shard in self.unexpired().collect::<Vec<_>>() {
-                let any_key = LinkKey { domain: 0, code: "probe".into() };
-                let read = self.shards.reads.read(shard, Source::Replica, any_key, false).await;
-                if read.is_ok_and(|read| self.shards.cache.accepts(shard, read.changes)) {
+                let read = self.shards.reads.probe(shard).await;
+                if read.is_ok_and(|changes| self.shards.cache.accepts(shard, changes)) {
                     has_replica = true;
                     break;
                 }

@@ -8,8 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use linkraft_cluster::{Cluster, Session};
-use linkraft_core::problem::Problem;
+use linkraft_cluster::{Cluster, RESEND_PAUSE, Session};
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_schema::command::{Op, RequestId};
 use linkraft_schema::directory::Group;
@@ -17,7 +16,6 @@ use tokio::sync::{mpsc, watch};
 
 const QUEUED_VISITS: usize = 8192;
 const COMMAND_VISITS: usize = 512;
-const RESEND_PAUSE: Duration = Duration::from_millis(200);
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Undelivered {
@@ -103,11 +101,6 @@ impl Drop for Grant {
     }
 }
 
-async fn pause_after(problem: Problem) {
-    tracing::debug!("cannot give visits back yet: {problem}");
-    tokio::time::sleep(RESEND_PAUSE).await;
-}
-
 /// For each operation of the command, whether it used a visit. It is empty if none was applied.
 async fn used_visits(cluster: &Cluster, group: Group, request: RequestId) -> Vec<bool> {
     loop {
@@ -115,8 +108,9 @@ async fn used_visits(cluster: &Cluster, group: Group, request: RequestId) -> Vec
             Ok(outcomes) => {
                 return outcomes.iter().map(|outcome| outcome.has_used_visit()).collect();
             }
-            Err(problem) => pause_after(problem).await,
+            Err(problem) => tracing::debug!("cannot give visits back yet: {problem}"),
         }
+        tokio::time::sleep(RESEND_PAUSE).await;
     }
 }
 
@@ -139,12 +133,7 @@ async fn run_lane(
                 ops.push(Op::ReturnVisit(key));
             }
         }
-        if !ops.is_empty() {
-            let mut prepared = session.prepare(&cluster, &ops.iter().collect::<Vec<_>>());
-            while let Err(problem) = cluster.submit(group, &mut prepared).await {
-                pause_after(problem).await;
-            }
-        }
+        cluster.deliver(&mut session, ops).await;
         outstanding.0.send_modify(|count| *count -= taken);
     }
 }

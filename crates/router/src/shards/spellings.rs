@@ -7,12 +7,13 @@ use linkraft_core::code::Code;
 use linkraft_core::domain::Domain;
 use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
-use linkraft_core::shard::{LinkKey, ShardId, ShardMap};
+use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_core::spelling::{Candidate, Candidates};
 use linkraft_rpc::calls::Held;
 use linkraft_schema::command::{Op, Spelling};
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::Outcome;
+use linkraft_schema::rejection::Rejection;
 
 use super::{Shards, Source};
 use crate::directory::DomainIndex;
@@ -58,30 +59,33 @@ impl Shards {
 
     /// Makes the claims, of which an earlier one wins over a later. For each, it gives the code that
     /// has that spelling instead, if one does.
-    pub async fn claim_all(
-        &self,
-        map: &ShardMap,
-        claims: Vec<Spelling>,
-    ) -> Vec<Result<Option<Code>, Problem>> {
+    pub async fn claim_all(&self, claims: Vec<Spelling>) -> Vec<Result<Option<Code>, Problem>> {
         let mut results = vec![Ok(None); claims.len()];
-        let mut routed: Vec<(ShardId, usize)> =
-            claims.iter().map(|claim| map.shard_of(claim.key.point())).zip(0..).collect();
-        routed.sort_unstable();
-        let parts: Vec<_> =
-            routed.chunk_by(|a, b| a.0 == b.0).flat_map(|all| all.chunks(COMMAND_CLAIMS)).collect();
-        let mut writes = Vec::new();
-        for part in &parts {
-            let ops = part.iter().map(|&(_, place)| Op::ClaimSpelling(claims[place].clone()));
-            writes.push(self.writes.write(part[0].0, ops.collect()));
-        }
-        for (part, written) in parts.iter().zip(join_all(writes).await) {
-            for (number, &(_, place)) in part.iter().enumerate() {
-                results[place] = match written.as_ref().map(|it| &it.outcomes[number].1) {
-                    Ok(Outcome::SpelledAs(code)) => Ok(Some(code.clone())),
-                    Ok(Outcome::Refused(rejection)) => Err(rejection.clone().into()),
-                    Ok(_) => Ok(None),
-                    Err(problem) => Err(problem.clone()),
-                };
+        let mut unsent: Vec<usize> = (0..claims.len()).collect();
+        while !unsent.is_empty() {
+            let shard_of = |place: usize| self.cluster.shard_of(claims[place].key.point());
+            let mut routed: Vec<(ShardId, usize)> =
+                unsent.drain(..).map(|place| (shard_of(place), place)).collect();
+            routed.sort_unstable();
+            let by_shard = routed.chunk_by(|a, b| a.0 == b.0);
+            let parts: Vec<_> = by_shard.flat_map(|all| all.chunks(COMMAND_CLAIMS)).collect();
+            let mut writes = Vec::new();
+            for part in &parts {
+                let ops = part.iter().map(|&(_, place)| Op::ClaimSpelling(claims[place].clone()));
+                writes.push(self.writes.write(part[0].0, ops.collect()));
+            }
+            for (part, written) in parts.iter().zip(join_all(writes).await) {
+                for (number, &(_, place)) in part.iter().enumerate() {
+                    match written.as_ref().map(|it| &it.outcomes[number].1) {
+                        Ok(Outcome::SpelledAs(code)) => results[place] = Ok(Some(code.clone())),
+                        Ok(Outcome::Refused(Rejection::Split(cut))) if self.cluster.knows(*cut) => {
+                            unsent.push(place);
+                        }
+                        Ok(Outcome::Refused(why)) => results[place] = Err(why.clone().into()),
+                        Ok(_) => {}
+                        Err(problem) => results[place] = Err(problem.clone()),
+                    }
+                }
             }
         }
         results
@@ -90,12 +94,11 @@ impl Shards {
     /// What the leader of the candidate's shard holds for it. A link comes with its clicks.
     pub async fn read_candidate(
         &self,
-        index: &DomainIndex,
         domain: &Domain,
         Candidate { code, only_if_custom }: Candidate,
     ) -> Result<Held<(Record, u64)>, Problem> {
         let key = LinkKey { domain: domain.id, code: code.clone() };
-        let read = self.reads.read(index.shard_of(key.point()), Source::Leader, key, true).await?;
+        let read = self.reads.read(Source::Leader, &key, true).await?;
         Ok(match read.held {
             Held::Link((record, _))
                 if only_if_custom && !record.origin.is_custom(&code, domain) =>

@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use linkraft_cluster::Cluster;
 use linkraft_core::domain::DomainId;
 use linkraft_core::problem::Problem;
+use linkraft_core::shard::ShardRange;
 use linkraft_rpc::calls::Census;
 use linkraft_schema::directory::Group;
 use linkraft_schema::state::Counters;
@@ -19,10 +20,10 @@ pub struct Totals {
 impl Totals {
     /// Asks the leader of every group, and fails if one of them cannot be asked.
     pub async fn fetch(cluster: &Cluster) -> Result<Self, Problem> {
-        let shards = 0..cluster.directory().shards.count();
-        let censuses = try_join_all(
-            shards.map(|shard| cluster.ask_leader(Group::of(shard), Census { shard })),
-        );
+        let count =
+            |range: ShardRange| cluster.ask_leader(Group::of(range.shard), Census { range });
+        let censuses =
+            cluster.across_splits(|directory| try_join_all(directory.shards.ranges().map(count)));
         let (censuses, counters) = tokio::try_join!(censuses, cluster.refresh())?;
         let mut links = BTreeMap::new();
         for (domain, count) in censuses.into_iter().flatten() {

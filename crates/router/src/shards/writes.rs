@@ -21,8 +21,8 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::cache::Cache;
-use super::overloaded;
 use super::refunds::{Grant, Outstanding, Refunds};
+use super::{Lanes, overloaded};
 
 const QUEUED_JOBS: usize = 4096;
 const QUEUED_BYTES: usize = 96 << 20;
@@ -53,7 +53,7 @@ struct Job {
 
 pub struct Writes {
     cluster: Arc<Cluster>,
-    lanes: Vec<mpsc::Sender<Job>>,
+    lanes: Lanes<Job>,
     /// It has a permit for each byte that may wait in the lanes.
     queue_bytes: Semaphore,
     /// The visits that have still to be given back.
@@ -63,23 +63,25 @@ pub struct Writes {
 impl Writes {
     pub fn start(cluster: &Arc<Cluster>, cache: &Arc<Cache>) -> Self {
         let outstanding = Outstanding::default();
-        let start_lane = |shard| {
-            let refunds = Refunds::start(cluster, shard, outstanding.clone());
-            let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-            let lane = run_lane(cluster.clone(), cache.clone(), shard, refunds, queue);
-            cluster.supervisor().spawn("write_lane", lane);
-            jobs
+        let start_lane = {
+            let (cluster, cache, outstanding) =
+                (cluster.clone(), cache.clone(), outstanding.clone());
+            move |shard, queue| {
+                let refunds = Refunds::start(&cluster, shard, outstanding.clone());
+                let lane = run_lane(cluster.clone(), cache.clone(), shard, refunds, queue);
+                cluster.supervisor().spawn("write_lane", lane);
+            }
         };
         Self {
             cluster: cluster.clone(),
-            lanes: (0..cluster.directory().shards.count()).map(start_lane).collect(),
+            lanes: Lanes::new(QUEUED_JOBS, start_lane),
             queue_bytes: Semaphore::new(memory::scaled(QUEUED_BYTES).max(LEAST_QUEUED_BYTES)),
             refunds: outstanding,
         }
     }
 
     /// Applies `ops` in order. They should weigh about [`COMMAND_BYTES`] at most,
-    /// and each must have passed [`Cluster::require`].
+    /// and each must have passed [`Cluster::require`]. The caller resends those that a split overtook.
     pub async fn write(&self, shard: ShardId, ops: Vec<Op>) -> Result<Written, Problem> {
         self.cluster
             .check_room(Group::of(shard), &ops)
@@ -87,7 +89,8 @@ impl Writes {
         let weight: usize = ops.iter().map(Op::weight).sum();
         let _permit = self.queue_bytes.try_acquire_many(weight as u32).map_err(|_| overloaded())?;
         let (answer, answered) = oneshot::channel();
-        self.lanes[usize::from(shard)]
+        self.lanes
+            .of(shard)
             .try_send(Job { ops, outcomes: Vec::new(), weight, queued_at: Instant::now(), answer })
             .map_err(|_| overloaded())?;
         answered
@@ -95,26 +98,35 @@ impl Writes {
             .unwrap_or_else(|_| Err(Cause::OutcomeUnknown.because("the router is stopping")))
     }
 
-    /// Applies one operation. If the shard refuses it, that is returned as an error.
-    pub async fn write_one(&self, shard: ShardId, op: Op) -> Result<Outcome, Problem> {
+    /// Applies an operation on one key, in whichever shard has that key by then.
+    async fn write_to_owner(&self, mut op: Op) -> Result<Written, Problem> {
+        let point = op.last_point().unwrap_or_default();
+        loop {
+            let mut written = self.write(self.cluster.shard_of(point), vec![op]).await?;
+            match written.outcomes[0].1.cut() {
+                Some(cut) if self.cluster.knows(cut) => op = written.ops.remove(0),
+                _ => return Ok(written),
+            }
+        }
+    }
+
+    /// Applies an operation on one key. If the shard refuses it, that is returned as an error.
+    pub async fn write_one(&self, op: Op) -> Result<Outcome, Problem> {
         self.cluster.require(op.needs()).await?;
-        self.write(shard, vec![op]).await?.sole_outcome()
+        self.write_to_owner(op).await?.sole_outcome()
     }
 
     /// Asks for one of a link's visits. If that used one up, it comes with its [`Grant`].
-    pub async fn visit(
-        &self,
-        shard: ShardId,
-        key: LinkKey,
-    ) -> Result<(Outcome, Option<Grant>), Problem> {
-        let mut written = self.write(shard, vec![Op::Visit(key)]).await?;
+    pub async fn visit(&self, key: LinkKey) -> Result<(Outcome, Option<Grant>), Problem> {
+        let mut written = self.write_to_owner(Op::Visit(key)).await?;
         let grant = written.grant.take();
         Ok((written.sole_outcome()?, grant))
     }
 }
 
 impl Written {
-    fn sole_outcome(self) -> Result<Outcome, Problem> {
+    /// The outcome of an operation that was sent alone. If the shard refused it, that is an error.
+    pub fn sole_outcome(self) -> Result<Outcome, Problem> {
         self.ops[0].sole_outcome(self.outcomes.into_iter().map(|(_, outcome)| outcome).collect())
     }
 }
@@ -196,7 +208,9 @@ async fn run_lane(
         for job in jobs.extract_if(.., is_finished) {
             let mut grant = None;
             match (&job.ops[..], &job.outcomes[..]) {
-                ([Op::Change { key, .. }], _) => cache.invalidate(shard, key, applied.changes),
+                ([Op::Change { key, .. }], [(_, outcome)]) if outcome.cut().is_none() => {
+                    cache.invalidate(shard, key, applied.changes);
+                }
                 ([Op::Visit(key)], [(_, outcome)]) if outcome.has_used_visit() => {
                     grant = Some(refunds.grant(key.clone()));
                 }

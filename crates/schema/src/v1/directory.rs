@@ -187,6 +187,8 @@ impl From<Directory> for directory::Directory {
             last_replica_serial: old.last_replica_serial,
             catalog: old.catalog.into(),
             restore: old.restore,
+            split: None,
+            asked_splits: Vec::new(),
         }
     }
 }

@@ -28,6 +28,17 @@ pub async fn remove(request: ApiRequest) -> Reply {
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
+/// Split a shard in two
+#[utoipa::path(post, path = "/api/v1/cluster/shards/{id}/split", operation_id = "splitShard", params(("id" = u16, Path)), responses(
+    (status = 202, description = "The split is waiting or under way; the cluster's status shows how far it is"),
+))]
+pub async fn split(request: ApiRequest) -> Reply {
+    let (principal, NoQuery {}) = request.admit(Action::OperateCluster).await?;
+    let (id, key) = (request.path_segment(2), request.idempotency_key()?);
+    request.service().split_shard(&principal, &id, key.as_ref()).await?;
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
 /// Compare the replicas' contents
 #[utoipa::path(post, path = "/api/v1/cluster/verify", operation_id = "verifyCluster", responses(
     (status = 200, description = "A hash of each replica at one log index", body = Verification),

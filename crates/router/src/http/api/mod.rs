@@ -76,6 +76,7 @@ fn routes(state: Arc<ApiState>) -> axum::Router {
         .routes(routes!(keys::me))
         .routes(routes!(cluster::status))
         .routes(routes!(cluster::remove))
+        .routes(routes!(cluster::split))
         .routes(routes!(cluster::verify))
         .routes(routes!(backup::save))
         .routes(routes!(backup::plan_restore))
