@@ -23,7 +23,7 @@ mod traffic;
 pub use inject::{Need, SCENARIOS, Scenario};
 pub use report::{Report, Round};
 pub use round::run;
-pub use testbed::{Disk, metric};
+pub use testbed::{Disk, Fault, Shim, metric};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {

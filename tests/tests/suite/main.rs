@@ -43,6 +43,8 @@ mod restoring;
 mod retries;
 mod routers;
 mod short_urls;
+#[cfg(target_os = "linux")]
+mod slow_disk;
 mod spellings;
 mod startup;
 

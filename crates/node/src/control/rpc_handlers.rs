@@ -25,7 +25,7 @@ use crate::fault_injection;
 use crate::raft::{Message, Replica};
 use crate::state_machine::{ANSWER_BYTES, Machine};
 
-/// How many links a list looks at while it holds up applying.
+/// How many links a list looks at in one read.
 const LIST_STEP: usize = 256;
 const MARK_WAIT: Duration = Duration::from_secs(10);
 const MARK_POLL: Duration = Duration::from_millis(10);

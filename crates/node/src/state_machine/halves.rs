@@ -63,7 +63,7 @@ impl Addition {
     fn add(&mut self, write @ (key, _): Write<'_>, keeps_removals: bool) -> Result<()> {
         self.divider.divide(write, &mut |half, value| {
             if value.is_some() || keeps_removals {
-                self.writes[half].insert(key.into(), value.map(Box::from));
+                self.writes[half].insert((key, value));
             }
         })
     }

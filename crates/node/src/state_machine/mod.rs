@@ -85,6 +85,21 @@ impl Machine {
         })
     }
 
+    /// The machine as it is now, to be read while this one applies. It shares what is large.
+    pub fn for_reading(&self) -> Self {
+        Self {
+            table: self.table.for_reading(),
+            totals: self.totals.clone(),
+            clicks: self.clicks.clone(),
+            click_rows: self.click_rows,
+            directory: self.directory.clone(),
+            unindexed: index::Runs::default(),
+            changed: Vec::new(),
+            mark: None,
+            due_split: None,
+        }
+    }
+
     /// The cut that `command` would make, if it would split the shard.
     fn cut_in(&self, command: &Command) -> Option<Cut> {
         match &command.ops[..] {

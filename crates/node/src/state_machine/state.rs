@@ -32,8 +32,6 @@ const MARK_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct State {
     store: Arc<Store>,
-    /// Spreads the replicas over the threads that apply.
-    number: usize,
     pub(super) live: RwLock<Live>,
     summary: Mutex<Summary>,
     pub checksums: Mutex<Checksums>,
@@ -162,7 +160,6 @@ impl State {
         let state = Arc::new(Self {
             checksums: Mutex::new(live.checksums()),
             store: store.clone(),
-            number: live.machine.table().prefix() as usize,
             live: RwLock::new(live),
             summary: Mutex::new(summary),
             applied_bytes: AtomicU64::new(0),
@@ -187,18 +184,20 @@ impl State {
         self.applied_bytes.load(Ordering::Relaxed)
     }
 
-    /// `None` once the replica is discarded. Applying waits while `read` runs, so long reads come
-    /// in several parts.
+    /// `None` once the replica is discarded. `read` gets the state as of this call and holds no
+    /// lock, so applying goes on while it waits for the disk.
     pub fn read<T>(&self, read: impl FnOnce(&Machine) -> Result<T>) -> Result<Option<T>> {
         let live = self.live.read();
         live.check_whole()?;
-        (!live.is_discarded).then(|| read(&live.machine)).transpose()
+        let machine = (!live.is_discarded).then(|| live.machine.for_reading());
+        drop(live);
+        machine.as_ref().map(read).transpose()
     }
 
     /// [`Self::apply`] for async callers. It waits while checkpoints are behind.
     pub async fn apply_in_turn(self: &Arc<Self>, entries: Vec<Entry>) -> Result<Vec<Bytes>> {
         let state = self.clone();
-        self.store.apply_in_turn(self.number, move || state.apply(&entries)).await
+        self.store.apply_in_turn(move || state.apply(&entries)).await
     }
 
     /// Gives each entry's encoded answer, unless the replica is discarded meanwhile.

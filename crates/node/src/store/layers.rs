@@ -1,14 +1,20 @@
-//! Overlays on top of one another. They are shared, so a snapshot or a checkpoint copies no writes.
+//! Overlays on top of one another. They are shared, so a read, a snapshot or a checkpoint
+//! copies no writes, and needs no lock.
+//!
+//! A shared overlay never changes. Writes go into a new one above it, and sink into it once it is no
+//! longer shared. While reads overlap without a gap, layers of about the same size are merged into a
+//! copy, so each is over twice as large as the next and there are never many.
 
 use std::sync::Arc;
 
-use linkraft_storage::{Key, Visit, Write};
+use linkraft_storage::{Visit, Write};
 use linkraft_supervisor::Result;
 
 use super::overlay::Overlay;
 
-/// Each layer costs every read a look-up. Beyond this many, a write copies a shared top layer.
-const MOST_LAYERS: usize = 8;
+fn is_shared(overlay: &Arc<Overlay>) -> bool {
+    Arc::strong_count(overlay) > 1
+}
 
 #[derive(Clone, Default)]
 pub struct Layers {
@@ -35,13 +41,18 @@ impl Layers {
     }
 
     /// Leaves every clone as it was.
-    pub fn insert(&mut self, key: Key, value: Option<Box<[u8]>>) {
-        let is_full = self.overlays.len() >= MOST_LAYERS;
+    pub fn insert(&mut self, write: Write<'_>) {
+        while let [.., below, top] = &mut self.overlays[..]
+            && (!is_shared(below) || (is_shared(top) && below.bytes() <= 2 * top.bytes()))
+        {
+            Arc::make_mut(below).absorb(top);
+            self.overlays.pop();
+        }
         let top = match self.overlays.last_mut() {
-            Some(top) if is_full || Arc::strong_count(top) == 1 => top,
+            Some(top) if !is_shared(top) => top,
             _ => self.overlays.push_mut(Arc::default()),
         };
-        Arc::make_mut(top).insert(key, value);
+        Arc::make_mut(top).insert(write);
     }
 
     /// `Some(None)` where the key is removed.
@@ -65,9 +76,7 @@ impl Layers {
     /// The same writes in one ordered layer, which a scan does not have to sort first.
     pub fn flattened(&self) -> Self {
         let mut overlay = Overlay::ordered();
-        for (key, value) in self.sorted() {
-            overlay.insert(key.into(), value.map(Box::from));
-        }
+        self.sorted().into_iter().for_each(|write| overlay.insert(write));
         Self { overlays: vec![Arc::new(overlay)] }
     }
 
@@ -101,19 +110,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn clones_keep_their_writes_however_many_there_are() {
+    fn clones_keep_their_writes_and_layers_stay_few() {
         let (mut layers, mut clones) = (Layers::default(), Vec::new());
-        for round in 0..3 * MOST_LAYERS as u8 {
-            layers.insert(Key::from_slice(&[0]), Some([round].into()));
-            layers.insert(Key::from_slice(&[1, round]), None);
+        for round in 0..=u8::MAX {
+            layers.insert((&[0], Some(&[round])));
+            layers.insert((&[0x70, round], None));
+            assert!(layers.overlays.len() <= 8, "{} layers", layers.overlays.len());
             clones.push(layers.clone());
         }
-        assert_eq!(layers.overlays.len(), MOST_LAYERS);
-        for (round, clone) in (0..).zip(&clones) {
+        for (round, clone) in (0..=u8::MAX).zip(&clones) {
             assert_eq!(clone.get(&[0]), Some(Some(&[round][..])));
             let writes = clone.sorted();
             assert_eq!((writes[0].1, writes.len()), (Some(&[round][..]), usize::from(round) + 2));
             assert_eq!(clone.flattened().sorted(), writes);
         }
+
+        assert!(layers.overlays.len() > 1);
+        drop(clones);
+        layers.insert((&[1], Some(&[])));
+        assert_eq!((layers.overlays.len(), layers.sorted().len()), (1, 258));
+        assert_eq!(layers.sorted()[..2], [(&[0][..], Some(&[u8::MAX][..])), (&[1], Some(&[]))]);
     }
 }

@@ -5,6 +5,7 @@
 //! written under a fresh prefix with its header last; at start-up a prefix without a header is
 //! garbage, and of two with the same replica the one that has applied more counts.
 
+mod arena;
 pub mod keys;
 mod layers;
 mod overlay;
@@ -37,6 +38,8 @@ use crate::raft_types::{LogId, Membership};
 
 /// The last prefix holds nothing but the count of commits.
 const OWN_PREFIX: Prefix = Prefix::MAX;
+/// How many groups can wait for the disk as they apply, before another has to wait for them.
+const APPLIES_WAITING: usize = 16;
 const SWEEP_KEYS: usize = 50_000;
 
 /// Where in the log a table stands.
@@ -71,8 +74,6 @@ pub struct Frozen {
 pub struct Store {
     /// Notified when a split or a snapshot may have changed which points some table holds.
     pub range_changed: Notify,
-    /// Groups share a few, so that under load a thread finds its next job waiting: waking one for
-    /// each batch costs more than applying a small batch does.
     applier: Threads,
     /// Memory that a thread allocated is used again only once that thread runs, so checkpoints that
     /// went from thread to thread would each leave their share idle.
@@ -120,14 +121,11 @@ impl Store {
         let mut replicas = BTreeMap::new();
         discarded
             .extend(tables.iter().filter_map(|(it, prefix)| replicas.insert(it.replica, *prefix)));
+        let cores = std::thread::available_parallelism()?.get();
         let store = Self {
             range_changed: Notify::new(),
-            // Requests need the other cores.
-            applier: Threads::start(
-                "apply",
-                std::thread::available_parallelism()?.get().div_ceil(2),
-            )?,
-            checkpointer: Threads::start("checkpoint", 1)?,
+            applier: Threads::new("apply", cores + APPLIES_WAITING),
+            checkpointer: Threads::new("checkpoint", 1),
             pace: Pace::new(),
             engine,
             commits: Mutex::new((commits, watermark)),
@@ -188,7 +186,7 @@ impl Store {
     pub async fn checkpoint_in_turn(self: &Arc<Self>, slack: Duration) -> Result<()> {
         let store = self.clone();
         self.pace.allow(Duration::ZERO);
-        self.checkpointer.run(0, move || store.checkpoint(slack)).await
+        self.checkpointer.run(move || store.checkpoint(slack)).await
     }
 
     /// Makes everything that has been applied durable. Applying goes on meanwhile. It goes slowly for
@@ -226,17 +224,16 @@ impl Store {
         self.dirty.subscribe().wait_for(|&dirty| dirty >= bytes).await.ok();
     }
 
-    /// Runs `apply` on one of the applying threads, the same one for the same `number`. It waits
-    /// while checkpoints cannot keep up, which bounds memory.
+    /// Runs `apply` on one of the applying threads. It waits while checkpoints cannot
+    /// keep up, which bounds memory.
     pub async fn apply_in_turn<T: Send + 'static>(
         &self,
-        number: usize,
         apply: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if *self.dirty.borrow() >= 2 * self.checkpoint_bytes {
             self.dirty.subscribe().wait_for(|&dirty| dirty < 2 * self.checkpoint_bytes).await.ok();
         }
-        self.applier.run(number, apply).await
+        self.applier.run(apply).await
     }
 
     pub fn add_dirty(&self, bytes: usize) {

@@ -5,31 +5,29 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::hash::BuildHasher;
 use std::ops::Bound;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use linkraft_storage::{Key, Visit, Write};
 use linkraft_supervisor::Result;
 
+use super::arena::{Arena, Place};
 use super::keys::FIRST_INDEX;
 
-/// What a write takes in memory besides its value.
-const OVERHEAD_BYTES: usize = 80;
-
-/// `None` removes.
-type Value = Option<Box<[u8]>>;
+/// What a key takes in memory besides its writes: its place in an index, and in a checkpoint's list.
+const OVERHEAD_BYTES: usize = 64;
 
 #[derive(Clone)]
 pub struct Overlay {
     /// The keys below this one are hashed.
     first_ordered: &'static [u8],
-    hashed: HashMap<Key, Value>,
-    ordered: BTreeMap<Key, Value>,
-    bytes: usize,
-}
-
-fn as_write<'a>((key, value): (&'a Key, &'a Value)) -> Write<'a> {
-    (key, value.as_deref())
+    /// It also holds the writes that later ones have replaced.
+    arena: Arena,
+    hasher: RandomState,
+    hashed: HashTable<Place>,
+    ordered: BTreeMap<Key, Place>,
 }
 
 impl Default for Overlay {
@@ -41,35 +39,57 @@ impl Default for Overlay {
 impl Overlay {
     /// For writes that are scanned often, or that come in order.
     pub fn ordered() -> Self {
-        Self { first_ordered: &[], hashed: HashMap::default(), ordered: BTreeMap::new(), bytes: 0 }
+        Self {
+            first_ordered: &[],
+            arena: Arena::default(),
+            hasher: RandomState::default(),
+            hashed: HashTable::new(),
+            ordered: BTreeMap::new(),
+        }
     }
 
     /// With room for as many writes as `self` has.
     pub fn successor(&self) -> Self {
-        let hashed = HashMap::with_capacity_and_hasher(self.hashed.len(), Default::default());
-        Self { hashed, ..Self::default() }
+        Self { hashed: HashTable::with_capacity(self.hashed.len()), ..Self::default() }
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.arena.bytes() + (self.hashed.len() + self.ordered.len()) * OVERHEAD_BYTES
     }
 
     /// `Some(None)` where the key is removed.
     pub fn get(&self, key: &[u8]) -> Option<Option<&[u8]>> {
-        let found =
-            if key < self.first_ordered { self.hashed.get(key) } else { self.ordered.get(key) };
-        found.map(Option::as_deref)
+        let found = if key < self.first_ordered {
+            self.hashed.find(self.hasher.hash_one(key), |&place| self.arena.get(place).0 == key)
+        } else {
+            self.ordered.get(key)
+        };
+        found.map(|&place| self.arena.get(place).1)
     }
 
-    pub fn insert(&mut self, key: Key, value: Value) {
-        let size = |value: &Value| OVERHEAD_BYTES + value.as_ref().map_or(0, |value| value.len());
-        self.bytes += size(&value);
-        let old = if key[..] < *self.first_ordered {
-            self.hashed.insert(key, value)
+    pub fn insert(&mut self, write @ (key, _): Write<'_>) {
+        let place = self.arena.push(write);
+        if key < self.first_ordered {
+            let key_at = |&place: &Place| self.arena.get(place).0;
+            let hash_at = |place: &Place| self.hasher.hash_one(key_at(place));
+            let hash = self.hasher.hash_one(key);
+            self.hashed.entry(hash, |other| key_at(other) == key, hash_at).insert(place);
         } else {
-            self.ordered.insert(key, value)
-        };
-        self.bytes -= old.as_ref().map_or(0, size);
+            self.ordered.insert(key.into(), place);
+        }
+    }
+
+    /// Takes in the writes of an overlay that lies on top of this one.
+    pub fn absorb(&mut self, upper: &Self) {
+        upper.hashed_writes().chain(upper.ordered_writes()).for_each(|write| self.insert(write));
+    }
+
+    fn hashed_writes(&self) -> impl Iterator<Item = Write<'_>> {
+        self.hashed.iter().map(|&place| self.arena.get(place))
+    }
+
+    fn ordered_writes(&self) -> impl Iterator<Item = Write<'_>> {
+        self.ordered.values().map(|&place| self.arena.get(place))
     }
 
     pub fn sorted(&self) -> Vec<Write<'_>> {
@@ -80,13 +100,9 @@ impl Overlay {
             u128::from_be_bytes(start)
         };
         let mut hashed: Vec<_> =
-            self.hashed.iter().map(as_write).map(|write| (start(write.0), write)).collect();
+            self.hashed_writes().map(|write| (start(write.0), write)).collect();
         hashed.sort_unstable();
-        hashed
-            .into_iter()
-            .map(|(_, write)| write)
-            .chain(self.ordered.iter().map(as_write))
-            .collect()
+        hashed.into_iter().map(|(_, write)| write).chain(self.ordered_writes()).collect()
     }
 
     /// Scans these writes laid over whatever `below` scans.
@@ -96,15 +112,13 @@ impl Overlay {
         below: impl FnOnce(Visit<'_>) -> Result<()>,
         visit: Visit<'_>,
     ) -> Result<()> {
-        let hashed = (from < self.first_ordered).then_some(&self.hashed).into_iter().flatten();
-        let mut hashed: BinaryHeap<_> = hashed
-            .map(as_write)
-            .filter(|(key, _)| (from..until).contains(key))
-            .map(Reverse)
-            .collect();
+        let hashed =
+            (from < self.first_ordered).then(|| self.hashed_writes()).into_iter().flatten();
+        let mut hashed: BinaryHeap<_> =
+            hashed.filter(|(key, _)| (from..until).contains(key)).map(Reverse).collect();
         let range = (Bound::Included(from), Bound::Excluded(until.max(from)));
         let mut writes = std::iter::from_fn(|| Some(hashed.pop()?.0))
-            .chain(self.ordered.range::<[u8], _>(range).map(as_write))
+            .chain(self.ordered.range::<[u8], _>(range).map(|(_, &place)| self.arena.get(place)))
             .peekable();
         let mut wanted = true;
         below(&mut |key, value| {

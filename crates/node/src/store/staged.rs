@@ -40,7 +40,7 @@ impl Staged {
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.writes.insert(key.into(), Some(value.into()));
+        self.writes.insert((key, Some(value)));
         if self.writes.bytes() >= STAGED_BYTES.min(self.store.checkpoint_bytes) {
             self.commit()?;
         }
@@ -58,7 +58,7 @@ impl Staged {
 
     /// Makes the table count, durably.
     pub fn finish(mut self, header: &Header) -> Result<Prefix> {
-        self.writes.insert(keys::HEADER.into(), Some(codec::encode(header)[..].into()));
+        self.writes.insert((keys::HEADER, Some(&codec::encode(header))));
         self.is_finished = true;
         self.commit().map(|()| self.prefix)
     }

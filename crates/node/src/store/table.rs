@@ -26,6 +26,8 @@ pub trait Read {
 
 pub struct Table {
     engine: Arc<dyn Engine>,
+    /// Where reads go: the engine itself, or in a copy, the engine as it was.
+    stored: Arc<dyn Reader>,
     prefix: Prefix,
     recent: Layers,
     /// The writes that a checkpoint is committing. They hide its progress from readers.
@@ -34,7 +36,13 @@ pub struct Table {
 
 impl Table {
     pub fn new(engine: Arc<dyn Engine>, prefix: Prefix) -> Self {
-        Self { engine, prefix, recent: Layers::default(), frozen: Layers::default() }
+        Self {
+            stored: engine.clone(),
+            engine,
+            prefix,
+            recent: Layers::default(),
+            frozen: Layers::default(),
+        }
     }
 
     pub fn prefix(&self) -> Prefix {
@@ -62,17 +70,16 @@ impl Table {
 
     pub fn put(&mut self, key: Key, value: &(impl Versioned + Serialize)) -> Result<()> {
         thread_local!(static SCRATCH: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
-        let encoded = SCRATCH.with_borrow_mut(|scratch| {
+        SCRATCH.with_borrow_mut(|scratch| {
             scratch.clear();
             codec::encode_into(value, scratch);
-            scratch[..].into()
+            self.recent.insert((&key, Some(scratch)));
         });
-        self.recent.insert(key, Some(encoded));
         Ok(())
     }
 
     pub fn remove(&mut self, key: Key) -> Result<()> {
-        self.recent.insert(key, None);
+        self.recent.insert((&key, None));
         Ok(())
     }
 
@@ -85,6 +92,17 @@ impl Table {
 
     pub fn thaw(&mut self) {
         self.frozen = Layers::default();
+    }
+
+    /// The table as it is now, to be read while this one is written.
+    pub fn for_reading(&self) -> Self {
+        Self {
+            engine: self.engine.clone(),
+            stored: self.engine.snapshot(self.prefix).into(),
+            prefix: self.prefix,
+            recent: self.recent.clone(),
+            frozen: self.frozen.clone(),
+        }
     }
 
     /// It copies and reads nothing, and nothing that later happens to the table shows in it.
@@ -132,11 +150,11 @@ impl Read for Table {
         read: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
         let written = self.recent.get(key).or_else(|| self.frozen.get(key));
-        with_value(written, (&*self.engine, self.prefix), key, read)
+        with_value(written, (&*self.stored, self.prefix), key, read)
     }
 
     fn scan(&self, from: &[u8], until: &[u8], visit: Visit<'_>) -> Result<()> {
-        scan(&self.unsaved(), (&*self.engine, self.prefix), (from, until), visit)
+        scan(&self.unsaved(), (&*self.stored, self.prefix), (from, until), visit)
     }
 }
 

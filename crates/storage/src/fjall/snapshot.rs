@@ -30,7 +30,8 @@ impl Snapshot {
         let bounds = (Included(&from[..]), until.as_ref().map(|until| &until[..]));
         let is_needed = |table: &&Table| table.metadata.key_range.overlaps_with_bounds(&bounds);
         let runs = version.iter_levels().flat_map(|level| level.iter());
-        let runs = runs.map(|run| run.iter().filter(is_needed).cloned().collect());
+        let runs =
+            runs.map(|run| tables_from(run, &from).iter().take_while(is_needed).cloned().collect());
         Self { runs: runs.collect(), _database: database.clone() }
     }
 }

@@ -1,10 +1,10 @@
-// A library for LD_PRELOAD that fails one read, or holds up one fsync, in one data folder.
+// A library for LD_PRELOAD that fails one read, or holds up one read or fsync, in one data folder.
 //
 // FAULT_DATA names that folder, and no file outside it is touched. FAULT_CONTROL names a folder
 // through which shim.rs steers the library:
 //
 //   armed   the fault to make: "ID CALL NTH OFFSET KEPT PATTERN"
-//   fired   `armed` is renamed to this as the fault is made; an fsync waits until it is removed
+//   fired   `armed` is renamed to this as the fault is made; a held call waits until it is removed
 //   reads   while this file exists, each read is added to it as "CALL PATH"
 
 #define _GNU_SOURCE
@@ -79,6 +79,14 @@ static bool fires(const char *call, const char *path, off64_t offset, size_t *ke
     return is_due && rename(armed, fired) == 0;
 }
 
+// Makes the call that the armed fault names wait until the fault is ended.
+static void hold(const char *call, const char *path) {
+    size_t kept;
+    if (path != NULL && fires(call, path, 0, &kept)) {
+        while (access(fired, F_OK) == 0) usleep(10000);
+    }
+}
+
 // As on a real disk, a read that meets the bad spot partway gives the bytes before it.
 static ssize_t faulty_read(bool is_positioned, int fd, void *buffer, size_t size, off64_t offset) {
     char whole[PATH_MAX];
@@ -87,6 +95,7 @@ static ssize_t faulty_read(bool is_positioned, int fd, void *buffer, size_t size
     if (path != NULL) {
         if (!is_positioned) offset = lseek64(fd, 0, SEEK_CUR);
         record(call, path);
+        hold("slow", path);
         bool is_at_cut = fd == cut_fd && offset == cut_offset;
         size_t kept = 0;
         cut_fd = -1;
@@ -120,10 +129,6 @@ ssize_t pread64(int fd, void *buffer, size_t size, off64_t offset) {
 
 int fsync(int fd) {
     char whole[PATH_MAX];
-    const char *path = path_in_data(fd, whole);
-    size_t kept;
-    if (path != NULL && fires("fsync", path, 0, &kept)) {
-        while (access(fired, F_OK) == 0) usleep(10000);
-    }
+    hold("fsync", path_in_data(fd, whole));
     return syscall(SYS_fsync, fd);
 }

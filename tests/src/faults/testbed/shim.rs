@@ -1,4 +1,4 @@
-//! Steers `shim.c`, which is preloaded into a node to fail one read or hold up one fsync.
+//! Steers `shim.c`, which is preloaded into a node to fail one read, or hold up one read or fsync.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -7,12 +7,12 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Slot, Testbed};
-use crate::Lab;
+use crate::{Lab, Server};
 
 /// The calls that a fault counts, and the one of them that it strikes.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    /// `read`, `pread` or `fsync`, or a glob over those.
+    /// `read`, `pread` or `fsync`, or a glob over those. `slow` holds a read up instead of failing it.
     pub call: String,
     /// A glob over paths within the data folder.
     pub files: String,
@@ -65,16 +65,17 @@ impl Shim {
         self.control.join("shim.so")
     }
 
+    /// What loads the library into a node that has run before.
+    pub fn variables(&self, node: &Server) -> [(&'static str, String); 3] {
+        let data = node.data.canonicalize().expect("the node has a data folder");
+        [("LD_PRELOAD", &self.library()), ("FAULT_CONTROL", &self.control), ("FAULT_DATA", &data)]
+            .map(|(name, path)| (name, path.to_string_lossy().into_owned()))
+    }
+
     /// Starts a node that has run before, with the library loaded for this one start.
     pub fn spawn(&self, bed: &mut Testbed, slot: Slot) {
-        let data = bed.cluster[slot].data.canonicalize().expect("the node has a data folder");
-        let library = self.library();
-        let variables = [
-            ("LD_PRELOAD", &*library.to_string_lossy()),
-            ("FAULT_CONTROL", &*self.control.to_string_lossy()),
-            ("FAULT_DATA", &*data.to_string_lossy()),
-        ];
-        bed.spawn_with(slot, &variables);
+        let variables = self.variables(&bed.cluster[slot]);
+        bed.spawn_with(slot, &variables.each_ref().map(|(name, value)| (*name, &value[..])));
     }
 
     pub fn arm(&self, fault: &Fault) {
@@ -98,7 +99,7 @@ impl Shim {
         self.control.join("fired").exists()
     }
 
-    /// Disarms, stops recording, and lets an fsync that is held up go on.
+    /// Disarms, stops recording, and lets a call that is held up go on.
     pub fn reset(&self) {
         self.disarm();
         remove_if_there(&self.control.join("fired"));
