@@ -17,6 +17,8 @@ mod seeds;
 mod session;
 mod shard_map;
 pub mod splitting;
+#[cfg(test)]
+mod tests;
 mod version;
 mod watching;
 

@@ -45,7 +45,7 @@ impl ShardRange {
 
     /// Its part of all points, from 0 to 1.
     pub fn share(self) -> f64 {
-        (self.last - self.first) as f64 / Point::MAX as f64
+        ((self.last - self.first) as f64 + 1.0) / Point::MAX as f64
     }
 
     /// The first point of its upper half, unless it is too narrow to split. Stored keys hold only

@@ -24,8 +24,8 @@ use crate::fault_injection::crash_point;
 use crate::raft_types::{LogId, Membership};
 use crate::store::{Frozen, Header, Layers, Read, keys};
 
-/// Checkpoints wait for a step.
-const STEP_BYTES: usize = 4 << 20;
+/// Checkpoints wait for a step. Unit tests take small ones, so that writes fall on both sides of them.
+const STEP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 4 << 20 };
 
 pub struct Halves {
     cut: Cut,

@@ -4,6 +4,7 @@ mod bounds;
 mod decoders;
 mod machine;
 mod model;
+mod splits;
 mod storage;
 mod versions;
 
@@ -17,6 +18,7 @@ use linkraft_schema::codec;
 use linkraft_schema::command::{Command, CommandHeader, Create, Naming, Op, RequestId};
 use linkraft_schema::link::Record;
 use linkraft_schema::outcome::{Applied, Outcome};
+use linkraft_schema::split::{Cut, Split};
 use linkraft_schema::version::ClusterVersion;
 use linkraft_storage::{EngineKind, Watermark};
 use openraft::{EntryPayload, LogIdOptionExt};
@@ -38,8 +40,16 @@ struct Bench {
 }
 
 fn open_state(folder: &TempDir, engine: EngineKind) -> linkraft_supervisor::Result<Arc<State>> {
+    open_replica(folder, engine, REPLICA)
+}
+
+fn open_replica(
+    folder: &TempDir,
+    engine: EngineKind,
+    replica: u64,
+) -> linkraft_supervisor::Result<Arc<State>> {
     let (store, tables) = Store::open(&folder.path().join("state"), engine, 8 << 20)?;
-    State::open(&store, REPLICA, tables.get(&REPLICA).copied())
+    State::open(&store, replica, tables.get(&replica).copied())
 }
 
 fn encode_command(request: Option<RequestId>, now: Time, ops: Vec<Op>) -> bytes::Bytes {
@@ -77,8 +87,9 @@ impl Bench {
     /// Loses whatever is not checkpointed, and replays the log.
     fn restart(self) -> Self {
         let Self { state, log, engine, folder } = self;
+        let replica = state.summary(|summary| summary.header.replica);
         drop(state);
-        let state = open_state(&folder, engine).unwrap();
+        let state = open_replica(&folder, engine, replica).unwrap();
         state
             .apply(&log[state.summary(|summary| summary.header.applied.next_index()) as usize..])
             .unwrap();
@@ -86,12 +97,27 @@ impl Bench {
     }
 
     fn digest(&self) -> [u8; 32] {
-        self.state.view().unwrap().unwrap().digest().unwrap()
+        digest_of(&self.state)
+    }
+
+    /// Applies the split, and gives the child.
+    fn split(&mut self, cut: Cut) -> Arc<State> {
+        assert_eq!(self.apply(Op::Split(plan_of(cut))), Outcome::Divided(true));
+        self.state.take_children().pop().unwrap()
     }
 
     fn link(&self, code: &str) -> Option<Record> {
         self.state.read(|machine| machine.link(&key(code))).unwrap().unwrap()
     }
+}
+
+fn digest_of(state: &State) -> [u8; 32] {
+    state.view().unwrap().unwrap().digest().unwrap()
+}
+
+/// The child's replica is on the same node as [`REPLICA`].
+fn plan_of(cut: Cut) -> Split {
+    Split { cut, parent: 0, child: 1, replicas: vec![cut.id << 32 | REPLICA] }
 }
 
 fn key(code: &str) -> LinkKey {

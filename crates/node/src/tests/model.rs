@@ -1,19 +1,22 @@
-//! The state machine against a map, with checkpoints, restarts and snapshots at random points.
+//! The state machine against a map, with checkpoints, restarts, snapshots and splits at random points.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
+use linkraft_core::shard::Point;
 use linkraft_rpc::calls::Filter;
 use linkraft_schema::backup::Saved;
 use linkraft_schema::clicks::{Agent, ClickBatch, DIRECT, Row};
 use linkraft_schema::command::{Change, Retry};
 use linkraft_schema::link::{Actor, Edit};
+use linkraft_schema::rejection::Rejection;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::state_machine::View;
 
-const CODES: u8 = 24;
+const CODES: u8 = 48;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Modelled {
@@ -40,6 +43,11 @@ enum Action {
     OpenView,
     /// Installs the open view on a replica with the other engine, and goes on there.
     MoveBySnapshot,
+    /// So many steps of the copy for the next split.
+    Copy(usize),
+    CancelSplit,
+    /// Goes on in the parent, or else in the child.
+    Split(bool),
 }
 
 fn action() -> impl Strategy<Value = Action> {
@@ -55,30 +63,104 @@ fn action() -> impl Strategy<Value = Action> {
         1 => Just(Action::Restart),
         1 => Just(Action::OpenView),
         1 => Just(Action::MoveBySnapshot),
+        4 => (1..4_usize).prop_map(Action::Copy),
+        1 => prop_oneof![1 => Just(Action::CancelSplit), 4 => any::<bool>().prop_map(Action::Split)],
     ]
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 struct Model {
+    points: RangeInclusive<Point>,
+    /// How many splits have been decided.
+    splits: u64,
     links: BTreeMap<u8, Modelled>,
     keys: BTreeMap<u8, u8>,
     creates: usize,
 }
 
+fn point_of(code: u8) -> Point {
+    key(&code.to_string()).point()
+}
+
+fn claim_point(idempotency_key: u8) -> Point {
+    point_of(idempotency_key + 100)
+}
+
+fn is_split(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Refused(Rejection::Split(_)))
+}
+
 impl Model {
+    fn new() -> Self {
+        let (links, keys) = Default::default();
+        Self { points: 0..=Point::MAX, splits: 0, links, keys, creates: 0 }
+    }
+
+    /// Cuts a fifth off the top or the bottom in turn, so that most links stay for several splits.
+    fn next_cut(&self) -> Cut {
+        let (first, last) = self.points.clone().into_inner();
+        let at = first + (last - first) / 5 * if self.splits.is_multiple_of(2) { 4 } else { 1 };
+        Cut { id: self.splits + 1, at: at >> 32 << 32 }
+    }
+
+    fn within(&self, points: RangeInclusive<Point>) -> Self {
+        let mut half = Self { points: points.clone(), splits: self.splits + 1, ..self.clone() };
+        half.links.retain(|&code, _| points.contains(&point_of(code)));
+        half.keys.retain(|&key, _| points.contains(&claim_point(key)));
+        half
+    }
+
+    /// A replica that has copied nothing beforehand must end with the same two halves.
+    fn split(&mut self, mut bench: Bench, stays_in_parent: bool) -> Bench {
+        let (cut, view) = (self.next_cut(), bench.state.view().unwrap().unwrap());
+        let mut unprepared = move_by_snapshot(&bench, view, bench.digest());
+        let child = bench.split(cut);
+        assert_eq!(digest_of(&unprepared.split(cut)), digest_of(&child));
+        assert_eq!(unprepared.digest(), bench.digest());
+
+        let lower = self.within(*self.points.start()..=cut.at - 1);
+        let upper = self.within(cut.at..=*self.points.end());
+        lower.check(&bench.state);
+        upper.check(&child);
+        if stays_in_parent {
+            *self = lower;
+            return bench;
+        }
+        // The child's log is filled up, so that time goes on from the parent's.
+        child.store().checkpoint(Duration::ZERO).unwrap();
+        let log: Vec<Entry> = (0..bench.log.len().max(2) as u64)
+            .map(|index| entry(index, EntryPayload::Blank))
+            .collect();
+        child.apply(&log[2..]).unwrap();
+        *self = upper;
+        Bench { state: child, log, ..bench }
+    }
+
     fn create(&mut self, bench: &mut Bench, items: &[(u8, u8, u8, u8, Option<u8>)]) {
+        let points = |&(code, .., retry): &(u8, u8, u8, u8, Option<u8>)| {
+            [point_of(code), retry.map_or(point_of(code), claim_point)]
+        };
+        // No router takes a child for the owner of anything below its first point.
+        let is_routed = |item: &_| points(item).iter().all(|it| it >= self.points.start());
+        let items: Vec<_> = items.iter().copied().filter(is_routed).collect();
         let op = |&(code, url, tag, creator, retry): &(u8, u8, u8, u8, Option<u8>)| {
             let mut create = create(&code.to_string(), Naming::Drawn, &url.to_string());
             (create.record.tags, create.record.created_by) =
                 (vec![tag.to_string()], KeyId(creator.into()));
-            create.retry = retry.map(|key| Retry { key: key.into(), fingerprint: 0, point: 0 });
+            create.retry =
+                retry.map(|key| Retry { key: key.into(), fingerprint: 0, point: claim_point(key) });
             Op::Create(create)
         };
         self.creates += 1;
-        for (&(code, url, tag, creator, retry), outcome) in
+        for (item @ &(code, url, tag, creator, retry), outcome) in
             items.iter().zip(bench.command(None, items.iter().map(op).collect()))
         {
-            if let Some(first) = retry.and_then(|key| self.keys.get(&key)) {
+            let first = retry.and_then(|key| self.keys.get(&key));
+            if !points(item).iter().all(|point| self.points.contains(point)) {
+                assert!(is_split(&outcome), "{outcome:?}");
+            } else if let Some(moved) = first.filter(|code| !self.links.contains_key(code)) {
+                assert_eq!(outcome, Outcome::MadeElsewhere(moved.to_string().into()));
+            } else if let Some(first) = first {
                 assert!(
                     matches!(&outcome, Outcome::Replayed(link) if link.code == first.to_string()),
                     "{outcome:?}"
@@ -116,6 +198,7 @@ impl Model {
             by: Actor::Writer,
             retry: None,
         });
+        assert_eq!(is_split(&outcome), point_of(code) > *self.points.end());
         assert_eq!(
             self.links.get_mut(&code).is_some_and(expected),
             !matches!(outcome, Outcome::Refused(_))
@@ -145,7 +228,8 @@ impl Model {
     }
 
     /// Every filter, paged in threes, must give the model's links, newest first.
-    fn check(&self, bench: &Bench) {
+    fn check(&self, state: &State) {
+        assert_eq!(state.summary(|summary| summary.links), self.links.len() as u64);
         for (tag, creator, with_deleted) in [
             (None, None, true),
             (Some(1), None, false),
@@ -160,8 +244,7 @@ impl Model {
             };
             let (mut listed, mut after) = (Vec::new(), None);
             loop {
-                let page = bench
-                    .state
+                let page = state
                     .read(|machine| machine.list(&filter, after.as_ref(), 3))
                     .unwrap()
                     .unwrap();
@@ -221,11 +304,11 @@ fn restored_from(from: &Bench) -> Bench {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 50, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(1), max_shrink_iters: 50, ..Default::default() })]
 
     #[test]
-    fn the_machine_behaves_as_a_map_wherever_it_is_restarted_or_copied(actions in prop::collection::vec(action(), 40..80)) {
-        let (mut bench, mut model) = (Bench::new(EngineKind::default()), Model::default());
+    fn the_machine_behaves_as_a_map_wherever_it_is_restarted_or_copied(actions in prop::collection::vec(action(), 60..100)) {
+        let (mut bench, mut model) = (Bench::new(EngineKind::default()), Model::new());
         let mut open_view = None;
         for action in actions {
             match action {
@@ -250,6 +333,18 @@ proptest! {
                     bench = bench.restart();
                     prop_assert_eq!(bench.digest(), before);
                 }
+                Action::Copy(steps) => (0..steps).for_each(|_| _ = bench.state.copy_step(model.next_cut()).unwrap()),
+                Action::CancelSplit => {
+                    let cut = model.next_cut();
+                    let outcomes = [Op::CancelSplit(cut.id), Op::Split(plan_of(cut))].map(|op| bench.apply(op));
+                    prop_assert_eq!(outcomes, [Outcome::Divided(false), Outcome::Divided(false)]);
+                    prop_assert_eq!(bench.state.copied(), None);
+                    model.splits += 1;
+                }
+                Action::Split(stays_in_parent) => {
+                    open_view.take_if(|_| !stays_in_parent);
+                    bench = model.split(bench, stays_in_parent);
+                }
                 Action::OpenView => open_view = Some((bench.state.view().unwrap().unwrap(), bench.digest())),
                 Action::MoveBySnapshot => {
                     if let Some((view, digest)) = open_view.take() {
@@ -257,8 +352,8 @@ proptest! {
                     }
                 }
             }
-            model.check(&bench);
+            model.check(&bench.state);
         }
-        model.check(&restored_from(&bench));
+        model.check(&restored_from(&bench).state);
     }
 }
