@@ -1,7 +1,7 @@
 //! The codes that came up during a search for a code in another shard.
 //!
 //! A search for a code in one of N shards takes N draws. Keeping the others for their own shards
-//! brings that down to little more than one draw for each code, whatever N is.
+//! brings that down to one or two draws for each code.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,8 +9,9 @@ use linkraft_core::code::Code;
 use linkraft_core::domain::DomainId;
 use linkraft_core::shard::{self, ShardId, ShardMap, ShardRange};
 
-/// Demand for each shard is random, so this depth wastes about one draw in eight.
-const LEAST_DEPTH: usize = 8;
+/// Demand is random, so some queues run dry while others overflow. At this depth a code takes about
+/// two draws with thousands of shards.
+const LEAST_DEPTH: usize = 16;
 
 /// One domain's, by shard, oldest first.
 #[derive(Default)]
@@ -68,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_code_takes_about_one_draw_however_many_shards_there_are_and_however_they_split() {
+    fn a_code_takes_few_draws_however_many_shards_there_are_and_however_they_split() {
         for count in [2, 64, 2048] {
             let (mut map, mut spares) = (ShardMap::even(count), Spares::default());
             let (mut draws, mut given) = (0, BTreeSet::new());
