@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use linkraft_cluster::Cluster;
 use linkraft_core::api::NodeId;
+use linkraft_core::limits;
 use linkraft_core::problem::{Cause, Problem};
 use linkraft_core::shard::{LinkKey, ShardId};
 use linkraft_rpc::CallError;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Lanes, overloaded};
 
-const QUEUED_READS: usize = 4096;
+const QUEUED_READS: usize = limits::CONNECTIONS;
 const LOOKUP_KEYS: usize = 512;
 /// A look-up that takes this long may be waiting for the disk, so the next does not wait for it.
 const SLOW_LOOKUP: Duration = Duration::from_millis(2);

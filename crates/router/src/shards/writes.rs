@@ -24,7 +24,8 @@ use super::cache::Cache;
 use super::refunds::{Grant, Outstanding, Refunds};
 use super::{Lanes, overloaded};
 
-const QUEUED_JOBS: usize = 4096;
+/// A cluster can have a single shard, so each lane has room for a write from every connection.
+const QUEUED_JOBS: usize = limits::CONNECTIONS;
 const QUEUED_BYTES: usize = 96 << 20;
 /// However little memory there is, the operations of the largest batch fit.
 const LEAST_QUEUED_BYTES: usize = limits::BATCH_BODY_BYTES / 4 * 5;
