@@ -91,6 +91,13 @@ with_blocking_twin!(
             self.shared.order(Request::write(Method::DELETE, format!("/cluster/nodes/{id}"))).await
         }
 
+        /// Asks for a shard to be split in two. [`cluster`](Self::cluster) shows the shard's `split`
+        /// until that is done, and then a new shard with this one as its `parent`.
+        pub async fn split_shard(&self, id: u16) -> Result<()> {
+            let path = format!("/cluster/shards/{id}/split");
+            self.shared.order(Request::write(Method::POST, path)).await
+        }
+
         /// Compares the contents of every group's replicas. It reads every link, so it may run long.
         pub async fn verify(&self) -> Result<Verification> {
             let request = Request { method: Method::POST, ..Request::read("/cluster/verify") };
