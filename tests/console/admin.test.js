@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { button, cluster, inBrowser, refusalBeside, shows, signIn, useCluster } from "./browser.js";
 import { eventually } from "./cluster.js";
 
-useCluster({ nodes: 3 });
+useCluster({ nodes: 3, shards: 8 });
 
 inBrowser("a wrong key is refused beside its field, and signing out forgets a right one", async (page) => {
   await page.goto(`${cluster.url()}/-/console/`);
@@ -33,6 +33,8 @@ inBrowser("each role is offered only what it may do", async (page) => {
     [{ role: "write" }, "links", ["Links", "Cluster"], ["Shorten"]],
     [{ role: "write" }, "link?code=seen", ["Links", "Cluster"], ["Copy", "QR code", "Edit", "Disable", "Delete"]],
     [{ role: "admin", domain: "tied.example" }, "domains", ["Links", "Domains", "Keys"], []],
+    [{ role: "write" }, "cluster", ["Links", "Cluster"], []],
+    [{ role: "admin" }, "cluster", ["Links", "Domains", "Keys", "Cluster"], ["Split a shard"]],
     [{ role: "admin" }, "domains", ["Links", "Domains", "Keys", "Cluster"], ["Add domain"]],
   ];
   for (const [rights, view, tabs, actions] of cases) {

@@ -20,13 +20,16 @@ export const cluster = new Cluster();
 /** @type {Browser | undefined} */
 let browser;
 
-/** Starts the browser and the file's cluster before its first test, and stops them after its last. @param {{nodes: number}} size */
-export function useCluster({ nodes }) {
+/**
+ * Starts the browser and the file's cluster before its first test, and stops them after its last.
+ * @param {{nodes: number, shards?: number}} size
+ */
+export function useCluster({ nodes, shards }) {
   before(async () => {
     const executablePath = process.env.CHROMIUM ?? onPath;
     assert.ok(executablePath, "chromium is not on PATH; install it, or name it in CHROMIUM");
     browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-    await cluster.up(nodes);
+    await cluster.up(nodes, shards);
   });
 
   after(async () => {

@@ -39,9 +39,12 @@ export class Cluster {
   #folder = mkdtempSync(join(tmpdir(), "linkraft-console-"));
   /** @type {Map<number, {http: string, peer: string, process?: import("node:child_process").ChildProcess}>} */
   #nodes = new Map();
+  /** @type {string[]} */
+  #flags = [];
 
-  /** @param {number} nodes */
-  async up(nodes) {
+  /** @param {number} nodes @param {number} [shards] */
+  async up(nodes, shards) {
+    this.#flags = shards ? ["--shards", String(shards)] : [];
     for (let id = 1; id <= nodes; id++) this.#nodes.set(id, { http: await freeAddress(), peer: await freeAddress() });
     for (const id of this.#nodes.keys()) this.start(id);
     await this.settled();
@@ -58,7 +61,7 @@ export class Cluster {
     if (!node) throw new Error(`there is no node ${id}`);
     const peers = [...this.#nodes.values()].map(({ peer }) => peer).join(",");
     const flags = ["--data", join(this.#folder, String(id)), "--listen", node.http, "--peer-listen", node.peer, "--peers", peers];
-    node.process = spawn(BINARY, ["serve", ...flags, "--public-url", this.url(), "--log-level", "error"], {
+    node.process = spawn(BINARY, ["serve", ...flags, ...this.#flags, "--public-url", this.url(), "--log-level", "error"], {
       env: { LINKRAFT_ADMIN_KEY: this.key, LINKRAFT_CLUSTER_SECRET: this.#secret },
       stdio: ["ignore", "ignore", "inherit"],
     });
@@ -104,6 +107,6 @@ export class Cluster {
       return answer;
     });
     if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
-    return response.status === 204 ? null : response.json();
+    return [202, 204].includes(response.status) ? null : response.json();
   }
 }

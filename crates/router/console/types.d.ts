@@ -96,7 +96,15 @@ export interface Group {
   joining: number[];
   leaving: number[];
   lag: Record<string, number>;
-  links?: number;
+}
+
+export interface Shard extends Group {
+  id: number;
+  links: number;
+  bytes: number;
+  share: number;
+  parent?: number;
+  split?: { new_shard: number | null; percent: number; waiting_for?: string };
 }
 
 export interface Cluster {
@@ -104,7 +112,7 @@ export interface Cluster {
   restoring: boolean;
   cluster_version: number;
   nodes: Member[];
-  shards: (Group & { id: number; links: number })[];
+  shards: Shard[];
   meta: Group;
 }
 

@@ -1,13 +1,15 @@
 // The cluster, live: a grid of shards by nodes, and what has changed while it was watched.
 
-/** @import { Cluster, Context, Group, Member } from "../types.d.ts" */
+/** @import { Cluster, Context, Group, Member, Shard } from "../types.d.ts" */
 
-import { read } from "../api.js";
-import { badge, facts, fill, h, heading, panel } from "../dom.js";
-import { bytes, count, counted } from "../format.js";
+import { may, read } from "../api.js";
+import { badge, facts, fill, h, heading, panel, redraw } from "../dom.js";
+import { bytes, count, counted, percent } from "../format.js";
+import { button } from "../icons.js";
 import { poll } from "../live.js";
 import { reason } from "../messages.js";
 import { notice } from "../states.js";
+import { askForSplit, splitHappenings, splitProgress } from "./shard-splits.js";
 
 const PAUSE_MS = 500;
 /** A router waits at most 1.2 seconds for the nodes, so one that takes this long has hung itself. */
@@ -15,12 +17,26 @@ const DEADLINE_MS = 3000;
 const KEPT_EVENTS = 100;
 /** Under load, a healthy replica always trails by a few entries. */
 const BEHIND_ENTRIES = 100;
+/** The grid has at most so many shards, until all are asked for. */
+const LISTED_SHARDS = 32;
 
-/** Every Raft group, by name. @param {Cluster} cluster @returns {Map<string, Group>} */
+/** Every Raft group, by name. @param {Cluster} cluster @returns {Map<string, Group | Shard>} */
 const groupsOf = ({ shards, meta }) => new Map([...shards.map((shard) => named(`Shard ${shard.id}`, shard)), named("Meta", meta)]);
 
 /** @param {string} name @param {Group} group @returns {[string, Group]} */
 const named = (name, group) => [name, group];
+
+/** The shards that most need a look, and then the largest, in the order of their ids. @param {Shard[]} shards */
+function notable(shards) {
+  /** @param {Shard} shard */
+  const urgency = ({ leader, joining, leaving, split, lag }) =>
+    leader === null ? 5
+    : joining.length || leaving.length ? 4
+    : split ? (split.new_shard === null ? 2 : 3)
+    : Number(Object.values(lag).some((entries) => entries > BEHIND_ENTRIES));
+  const ranked = [...shards].sort((one, other) => urgency(other) - urgency(one) || other.bytes - one.bytes);
+  return ranked.slice(0, LISTED_SHARDS).sort((one, other) => one.id - other.id);
+}
 
 /** @param {Cluster} cluster */
 function health(cluster) {
@@ -28,6 +44,7 @@ function health(cluster) {
   if (cluster.nodes.some(({ disk_full }) => disk_full)) return badge("A disk is full", "bad");
   if (cluster.restoring) return badge("Restoring", "warn");
   if (cluster.nodes.some(({ up }) => !up)) return badge("Degraded", "warn");
+  if (cluster.shards.some(({ split }) => split)) return badge("Splitting", "accent");
   return cluster.settled ? badge("Settled", "good") : badge("Settling", "warn");
 }
 
@@ -58,14 +75,19 @@ function cell(group, { id, up }, before) {
   return h("td", {}, h("div", { class: `replica ${kind}` }, text, up && lag > 0 && h("small", {}, `lag ${count(lag)}`)));
 }
 
+/** @param {string} name @param {Group | Shard} group */
+const groupHead = (name, group) => h("th", { scope: "row" }, name,
+  "share" in group && h("span", { class: "muted" }, ` · ${percent(group.share)} of codes`),
+  group.leader === null ? h("small", { class: "error" }, "No leader")
+  : "links" in group ? h("small", {}, h("span", {}, counted(group.links, "link")), h("span", {}, bytes(group.bytes)))
+  : h("small", {}, "Domains, keys"),
+  "links" in group && splitProgress(group));
+
 /** @param {Cluster} cluster @param {Cluster} before */
 function grid(cluster, before) {
   const earlier = groupsOf(before);
   const rows = [...groupsOf(cluster)].map(([name, group]) => h("tr", {},
-    h("th", { scope: "row" }, name,
-      group.leader === null ? h("small", { class: "error" }, "No leader")
-      : h("small", {}, group.links === undefined ? "Domains, keys" : counted(group.links, "link"))),
-    cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
+    groupHead(name, group), cluster.nodes.map((node) => cell(group, node, earlier.get(name)))));
   const heads = cluster.nodes.map((node) => nodeHead(node, cluster.nodes));
   return h("table", {}, h("thead", {}, h("tr", {}, h("td"), heads)), h("tbody", {}, rows));
 }
@@ -79,6 +101,7 @@ function* happenings(before, after) {
     else if (was.disk_full !== disk_full) yield `The disk of node ${id} ${disk_full ? "is full" : "has room again"}`;
   }
   for (const { id } of before.nodes) if (!after.nodes.some((node) => node.id === id)) yield `Node ${id} left`;
+  yield* splitHappenings(before, after);
   const earlier = groupsOf(before);
   for (const [name, { leader, joining }] of groupsOf(after)) {
     const was = earlier.get(name);
@@ -90,12 +113,19 @@ function* happenings(before, after) {
 }
 
 /** @param {Context} context */
-export async function clusterView({ signal }) {
+export async function clusterView({ me, signal }) {
   /** @type {Cluster} */
   let shown = await read("/cluster", DEADLINE_MS);
   const [state, trouble, totals] = [h("span", { role: "status" }), h("div"), h("div")];
   const table = h("div", { class: "card grid", tabindex: 0, role: "region", "aria-label": "Shards by nodes" });
   const events = h("ol", { class: "events", tabindex: 0, "aria-label": "Changes" });
+  let showsAll = false;
+  const toggle = button("", () => {
+    showsAll = !showsAll;
+    show(shown);
+  });
+  const note = h("span", { class: "muted" });
+  const more = h("p", { class: "more-shards" });
 
   /** @param {Cluster} cluster */
   function show(cluster) {
@@ -107,8 +137,11 @@ export async function clusterView({ signal }) {
       "Shards led": `${shards.filter(({ leader }) => leader !== null).length} of ${shards.length}`,
       Links: (isEveryShardCounted ? "" : "At least ") + count(shards.reduce((sum, { links }) => sum + links, 0)),
     }, "tiles"));
-    fill(table, grid(cluster, shown));
-    for (const text of happenings(shown, cluster)) {
+    fill(table, grid(showsAll ? cluster : { ...cluster, shards: notable(shards) }, shown));
+    if (shards.length > LISTED_SHARDS && !more.hasChildNodes()) fill(more, toggle, note);
+    redraw(toggle, [showsAll, shards.length], () => (showsAll ? "Show fewer" : `Show all ${count(shards.length)}`));
+    fill(note, !showsAll && `These are the ${LISTED_SHARDS} shards that most need a look, or are largest.`);
+    for (const text of [...happenings(shown, cluster)].slice(-KEPT_EVENTS)) {
       events.prepend(h("li", {}, h("time", { class: "muted" }, new Date().toLocaleTimeString()), " ", text));
       events.children[KEPT_EVENTS]?.remove();
     }
@@ -116,7 +149,8 @@ export async function clusterView({ signal }) {
   }
 
   show(shown);
-  poll(PAUSE_MS, signal, async () => {
+  // An answer grows with the number of shards, so a large cluster is asked less often.
+  poll(Math.max(PAUSE_MS, shown.shards.length), signal, async () => {
     try {
       /** @type {Cluster} */
       const cluster = await read("/cluster", DEADLINE_MS);
@@ -130,5 +164,9 @@ export async function clusterView({ signal }) {
       fill(trouble, notice(`This is the last known state; another router may know more. ${reason(error)}`));
     }
   });
-  return [heading("Cluster", "Shards by nodes, as this router sees them now.", state), trouble, totals, table, panel("Changes", events)];
+  const split = may(me, "admin") && button("Split a shard", () => askForSplit(shown));
+  return [
+    heading("Cluster", "Shards by nodes, as this router sees them now.", state, split),
+    trouble, totals, table, more, panel("Changes", events),
+  ];
 }

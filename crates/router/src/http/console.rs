@@ -24,7 +24,8 @@ const FILES: &[(&str, &str, &str)] = files! {
         "main.js" "messages.js" "new-keys.js" "presses.js" "states.js"
         "views/cluster.js" "views/domain-actions.js" "views/domain-fields.js" "views/domains.js"
         "views/keys.js" "views/link.js" "views/link-actions.js" "views/link-clicks.js"
-        "views/link-rows.js" "views/links.js" "views/shorten.js" "views/sign-in.js";
+        "views/link-rows.js" "views/links.js" "views/shard-splits.js" "views/shorten.js"
+        "views/sign-in.js";
 };
 
 /// Trusted types make the browser refuse any string as markup. QR codes need `blob:`, since an
