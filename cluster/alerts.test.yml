@@ -125,6 +125,19 @@ tests:
           - exp_labels: { severity: critical, instance: a }
             exp_annotations: { summary: "The disk of a has only its reserve left" }
 
+  - name: a split ends every half hour, until one is stuck
+    interval: 1m
+    input_series:
+      - { series: 'linkraft_shards{job="linkraft", instance="a"}', values: 2x29 3x29 4x29 5x120 }
+      - { series: 'linkraft_shards_splitting{job="linkraft", instance="a"}', values: 1x210 }
+    alert_rule_test:
+      - { alertname: LinkraftSplitStuck, eval_time: 140m, exp_alerts: [] }
+      - alertname: LinkraftSplitStuck
+        eval_time: 165m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: linkraft }
+            exp_annotations: { summary: "No split has ended for an hour, though a shard is to be split" }
+
   - name: a domain fills up
     interval: 1m
     input_series:

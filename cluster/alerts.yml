@@ -56,6 +56,16 @@ groups:
         annotations:
           summary: Elections have gone on for half an hour
 
+      # A queue of splits can last longer than this, but then the number of shards keeps rising.
+      - alert: LinkraftSplitStuck
+        expr: >
+          max by (job) (linkraft_shards_splitting) > 0
+          unless max by (job) (changes(linkraft_shards[10m])) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: No split has ended for an hour, though a shard is to be split
+
       - alert: LinkraftSlowDisk
         expr: histogram_quantile(0.99, rate(linkraft_log_fsync_seconds_bucket[5m])) > 0.1
         for: 10m
