@@ -18,6 +18,7 @@ mod port;
 mod process;
 pub mod raw;
 mod server;
+pub mod shards;
 mod traffic;
 pub mod wait;
 

@@ -2,6 +2,7 @@
 //!
 //! | module | job |
 //! |---|---|
+//! | `schedule` | which rounds a run has, and on how many clusters |
 //! | `testbed` | the processes, their wires and their disks |
 //! | `traffic` | the callers, which record every call and answer |
 //! | `inject` | the faults |
@@ -17,12 +18,14 @@ mod inject;
 mod model;
 mod report;
 mod round;
+mod schedule;
 mod testbed;
 mod traffic;
 
 pub use inject::{Need, SCENARIOS, Scenario};
 pub use report::{Report, Round};
 pub use round::run;
+pub use schedule::{Turn, WITH_SPLIT, share_out};
 pub use testbed::{Disk, Fault, Shim, metric};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -37,8 +40,7 @@ pub enum Engine {
 /// What to run.
 #[derive(Clone, Default)]
 pub struct Plan {
-    /// One for each round.
-    pub rounds: Vec<&'static Scenario>,
+    pub rounds: Vec<Turn>,
     pub engine: Engine,
     /// One node without peers, in place of three nodes and a router.
     pub single: bool,

@@ -9,7 +9,7 @@ const SHOWN_FINDINGS: usize = 8;
 #[derive(Clone, Debug)]
 pub struct Round {
     pub number: usize,
-    pub scenario: &'static str,
+    pub scenario: String,
     pub took: Duration,
     pub requests: u64,
     pub requests_during_fault: u64,
@@ -21,7 +21,7 @@ pub struct Round {
 impl fmt::Display for Round {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { number, scenario, requests, requests_during_fault, acknowledged, .. } = self;
-        write!(f, "{number:>4} {scenario:<22} {:>5.1} s ", self.took.as_secs_f64())?;
+        write!(f, "{number:>4} {scenario:<28} {:>5.1} s ", self.took.as_secs_f64())?;
         write!(f, "{requests:>5} requests, {requests_during_fault:>4} during the fault, ")?;
         write!(f, "{acknowledged:>4} writes acknowledged")?;
         self.figures.iter().try_for_each(|figure| write!(f, "\n       {figure}"))
@@ -57,7 +57,7 @@ impl fmt::Display for Report {
         }
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
         for round in &self.rounds {
-            *counts.entry(round.scenario).or_default() += 1;
+            *counts.entry(&round.scenario).or_default() += 1;
         }
         let counts: Vec<String> = counts.iter().map(|(name, n)| format!("{name} {n}")).collect();
         let requests: u64 = self.rounds.iter().map(|round| round.requests).sum();

@@ -9,10 +9,11 @@ use futures_util::future::OptionFuture;
 use linkraft_core::api::ClusterStatus;
 use rand::prelude::*;
 
+use super::inject::Split;
 use super::model::{self, History, Ledger, Timeline};
 use super::testbed::{Testbed, view};
 use super::traffic::{Bulk, BulkFlow, Temper, Traffic};
-use super::{Need, Plan, Report, Round, Scenario, audit};
+use super::{Need, Plan, Report, Round, Turn, audit};
 use crate::{Lab, wait};
 
 /// A fault that strikes an idle cluster, or that nobody meets, proves nothing.
@@ -36,6 +37,8 @@ pub struct Stage<'a> {
     pub before: ClusterStatus,
     /// See [`Plan::links`].
     pub links: Option<usize>,
+    /// See [`Turn::case`].
+    pub case: usize,
     pub figures: Vec<String>,
 }
 
@@ -54,7 +57,7 @@ struct Run {
 /// Runs the plan until its end or its first finding. `progress` hears of each round that passes.
 pub async fn run(lab: &Lab, plan: &Plan, mut progress: impl FnMut(&Round)) -> Report {
     let traffic = Traffic::new(plan.seed);
-    let own_disks = plan.rounds.iter().any(|scenario| scenario.needs.contains(&Need::Root));
+    let own_disks = plan.rounds.iter().any(|turn| turn.scenario.needs.contains(&Need::Root));
     let mut run = Run {
         bed: Testbed::new(lab, plan, traffic.clone(), own_disks).await,
         traffic,
@@ -71,9 +74,9 @@ pub async fn run(lab: &Lab, plan: &Plan, mut progress: impl FnMut(&Round)) -> Re
         if plan.heavy {
             run.load().await;
         }
-        for (index, scenario) in plan.rounds.iter().enumerate() {
-            place = format!("round {} ({})", index + 1, scenario.name);
-            let round = run.round(scenario).await;
+        for (index, &turn) in plan.rounds.iter().enumerate() {
+            place = format!("round {} ({turn})", index + 1);
+            let round = run.round(turn).await;
             if !run.report.passed() {
                 return;
             }
@@ -106,7 +109,8 @@ impl Run {
         self.bulk = Some(Bulk::load(&client, router, links, HEAVY_URL_BYTES).await);
     }
 
-    async fn round(&mut self, scenario: &'static Scenario) -> Round {
+    async fn round(&mut self, turn: Turn) -> Round {
+        let Turn { scenario, with_split, case } = turn;
         let (bed, traffic, began) = (&mut self.bed, &self.traffic.clone(), Instant::now());
         let (sent, acknowledged) = (traffic.sent(), traffic.acknowledged());
         self.timeline = Timeline { began, connected: None };
@@ -121,7 +125,8 @@ impl Run {
 
         let sent_before = traffic.sent();
         let (rng, links) = (&mut self.rng, self.links);
-        let mut stage = Stage { bed, traffic, rng, before, links, figures: Vec::new() };
+        let mut stage = Stage { bed, traffic, rng, before, links, case, figures: Vec::new() };
+        let split = OptionFuture::from(with_split.then(|| Split::beside_a_fault(&mut stage))).await;
         (scenario.fault)(&mut stage).await;
         let (mut figures, requests_during_fault) = (stage.figures, traffic.sent() - sent_before);
         assert!(requests_during_fault >= REQUESTS_DURING_FAULT, "too little traffic met the fault");
@@ -132,7 +137,10 @@ impl Run {
         let (_, bulk_serials) =
             tokio::join!(flow.finish(), OptionFuture::from(bulk_flow.map(BulkFlow::finish)));
         figures.extend(bulk.map(|bulk| bulk.figures().to_string()));
-        bed.settled().await;
+        match split {
+            Some(split) => split.finish(bed, scenario.fills_disks()).await,
+            None => drop(bed.settled().await),
+        }
         let connected = Instant::now();
         self.timeline.connected = Some(connected);
 
@@ -151,7 +159,7 @@ impl Run {
         self.report.findings.extend(self.ledger.compare(&listed, promised));
         Round {
             number,
-            scenario: scenario.name,
+            scenario: turn.to_string(),
             took: began.elapsed(),
             requests: traffic.sent() - sent,
             requests_during_fault,

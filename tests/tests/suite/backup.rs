@@ -9,7 +9,7 @@ use linkraft_tests::links::{codes, list_all, shorten_all, url, urls};
 use linkraft_tests::{ADMIN_KEY, Cluster, Server, Traffic, wait};
 use serde_json::json;
 
-use crate::{lab, single};
+use crate::{MANY_SHARDS, lab, single};
 
 const OTHER_SHAPE: &[(&str, &str)] = &[("shards", "3"), ("engine", "fjall")];
 
@@ -32,7 +32,7 @@ async fn everything(server: &Server) -> Vec<Link> {
 
 #[tokio::test]
 async fn a_backup_under_load_holds_every_write_acknowledged_before_it() {
-    let mut old = Cluster::start(&lab().await, 3, &[]).await;
+    let mut old = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let (client, pages) = (old.client(), urls("kept", 2000));
     let gone = shorten_all(&client, urls("gone", 20)).await;
     for link in &gone {
@@ -191,7 +191,7 @@ async fn an_interrupted_restore_answers_503_until_it_is_run_again() {
 
 #[tokio::test]
 async fn the_one_folder_left_after_a_lost_majority_gives_a_backup() {
-    let mut old = Cluster::start(&lab().await, 3, &[]).await;
+    let mut old = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let pages = urls("kept", 300);
     let links = shorten_all(&old.client(), &pages).await;
     old.client().delete(&links[0].code).await.unwrap();

@@ -114,10 +114,14 @@ async fn a_retry_gets_its_first_answer_whatever_has_become_of_the_domain() {
     http.follow(&link).await.leads_to(&link.url);
 }
 
+async fn create_across(server: &Server, domain: &str, change: impl Future) -> raw::Response {
+    send_across(server, create_in(domain), change).await
+}
+
 /// Makes a create whose copy of the directory is from before `change`: the router has admitted the
 /// request, and asks for its body only once `change` has ended.
-async fn create_across(server: &Server, domain: &str, change: impl Future) -> raw::Response {
-    let body = create_in(domain).to_string();
+pub async fn send_across(server: &Server, create: Value, change: impl Future) -> raw::Response {
+    let body = create.to_string();
     let head = raw::post_head("/links", ADMIN_KEY, body.len())
         .replace("\r\n\r\n", "\r\nExpect: 100-continue\r\nConnection: close\r\n\r\n");
     let mut stream = TcpStream::connect(server.listen).await.unwrap();

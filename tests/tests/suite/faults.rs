@@ -1,11 +1,11 @@
 //! The faults that need neither root nor a special build. `scripts/faults` runs the rest.
 
-use linkraft_tests::faults::{self, Engine, Plan, Scenario};
+use linkraft_tests::faults::{self, Engine, Plan, Turn};
 
 const SHOWN_LOG_LINES: usize = 40;
 
 async fn survives(engine: Engine, scenarios: &[&str]) {
-    let rounds = scenarios.iter().map(|name| Scenario::named(name).expect("a scenario")).collect();
+    let rounds = scenarios.iter().map(|name| Turn::named(name).expect("a scenario")).collect();
     let plan = Plan { rounds, engine, seed: 1, ..Plan::default() };
     let report = faults::run(&crate::lab().await, &plan, |round| println!("{round}")).await;
     for (name, log) in &report.logs {
@@ -31,6 +31,11 @@ async fn known_links_redirect_without_a_quorum() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_follower_catches_up_past_the_purged_log_across_engines() {
     survives(Engine::Mixed, &["far-behind"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn splits_break_no_promise() {
+    survives(Engine::Mixed, &["split", "kill-leader+split", "cancelled+split"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -13,7 +13,7 @@ use crate::{lab, single};
 const ROLES: [&str; 4] = ["metrics", "read", "write", "admin"];
 
 /// Each call, and the least role that may make it. None of them has a valid body or target.
-const CALLS: [(&str, &str, &str); 24] = [
+const CALLS: [(&str, &str, &str); 25] = [
     ("GET", "/api/v1/me", "metrics"),
     ("GET", "/api/v1/cluster", "metrics"),
     ("GET", "/-/metrics", "metrics"),
@@ -35,6 +35,7 @@ const CALLS: [(&str, &str, &str); 24] = [
     ("POST", "/api/v1/keys", "admin"),
     ("DELETE", "/api/v1/keys/k999", "admin"),
     ("DELETE", "/api/v1/cluster/nodes/99", "admin"),
+    ("POST", "/api/v1/cluster/shards/99/split", "admin"),
     ("POST", "/api/v1/cluster/verify", "admin"),
     ("GET", "/api/v1/backup", "admin"),
     ("POST", "/api/v1/restore/begin", "admin"),
@@ -98,6 +99,7 @@ async fn a_key_tied_to_a_domain_reaches_nothing_outside_it() {
         tied("POST", "/keys").json(json!({"name": "x", "role": "read", "domain": "default"})),
         tied("DELETE", &format!("/keys/{other}")),
         tied("GET", "/cluster"),
+        tied("POST", "/cluster/shards/0/split"),
         tied("GET", "/backup"),
         http.get("/-/metrics").key(&key),
     ] {

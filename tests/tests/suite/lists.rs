@@ -16,7 +16,7 @@ async fn listed(http: &Http, query: &str) -> Vec<String> {
 async fn pages_hold_each_link_once_newest_first_while_links_are_added() {
     let lab = lab().await;
     for engine in ["sled", "fjall"] {
-        let server = Server::single(&lab, &[("engine", engine)]).await;
+        let server = Server::single(&lab, &[("engine", engine), ("shards", "8")]).await;
         let client = server.client();
         // The links of a batch may share their time, so some pages end inside a tie.
         let mut made = shorten_all(&client, urls("old", 150)).await;

@@ -46,9 +46,13 @@ mod short_urls;
 #[cfg(target_os = "linux")]
 mod slow_disk;
 mod spellings;
+mod splits;
 mod startup;
 
 use linkraft_tests::{Cluster, Lab, Server};
+
+/// For tests that need links, claims or leaders to be spread widely.
+const MANY_SHARDS: &[(&str, &str)] = &[("shards", "8")];
 
 /// Waits for a turn to run servers. Call it once in a test.
 async fn lab() -> Lab {

@@ -7,7 +7,7 @@ use linkraft_tests::links::{shorten_all, url, urls};
 use linkraft_tests::{CLUSTER_SECRET, Cluster, Http, Traffic, wait};
 use serde_json::json;
 
-use crate::lab;
+use crate::{MANY_SHARDS, lab};
 
 fn ids(status: &ClusterStatus) -> Vec<NodeId> {
     status.nodes.iter().map(|node| node.id).collect()
@@ -51,7 +51,7 @@ async fn a_single_node_grows_to_three_then_five_and_shrinks_to_three_with_no_fai
     let mut cluster = Cluster::plan(&lab().await, 1);
     // It begins as `linkraft serve` alone does, with no peer port.
     cluster[0].peer_listen = None;
-    cluster[0].start().await;
+    cluster[0].set_flags(MANY_SHARDS).start().await;
     let mut links = shorten_all(&cluster.client(), urls("early", 500)).await;
     cluster[0].stop().await;
     cluster[0].listen_for_peers().start().await;
@@ -85,7 +85,7 @@ async fn a_single_node_grows_to_three_then_five_and_shrinks_to_three_with_no_fai
 #[tokio::test]
 async fn a_rolling_restart_rotates_the_secret_with_no_failed_call() {
     const NEW_SECRET: &str = "the-next-cluster-secret-0123456789abcdef";
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let mut traffic = Traffic::start(&cluster.client());
     for keeps_old in [true, false] {
         for place in 0..3 {
@@ -133,7 +133,7 @@ async fn nodes_store_and_routers_serve() {
 async fn a_shards_replicas_lie_in_different_zones() {
     let mut cluster = Cluster::plan(&lab().await, 4);
     for (server, zone) in cluster.servers.iter_mut().zip(["a", "a", "b", "c"]) {
-        server.flag("zone", zone);
+        server.set_flags(MANY_SHARDS).flag("zone", zone);
     }
     cluster.list_peers().start_all().await;
     cluster.add_node().flag("zone", "b").start().await;
@@ -150,17 +150,27 @@ async fn a_shards_replicas_lie_in_different_zones() {
 
 #[tokio::test]
 async fn a_cluster_is_not_settled_while_a_member_without_replicas_is_down() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[("shards", "1")]).await;
-    cluster.add_node().start().await;
-    assert_eq!(balanced(&cluster, 4).await.nodes[3].replicas, 0);
-    cluster[3].kill();
-    let status = cluster.until("the new node is down", |status| !status.nodes[3].up).await;
+    let mut cluster = Cluster::plan(&lab().await, 3);
+    for (server, zone) in cluster.servers.iter_mut().zip(["a", "b", "c"]) {
+        server.flag("shards", 2).flag("zone", zone);
+    }
+    cluster.list_peers().start_all().await;
+    // Zone a has one replica of each shard, which leaves none for its third node.
+    for nodes in [4, 5] {
+        cluster.add_node().flag("zone", "a").start().await;
+        cluster
+            .until("it has joined", |status| status.settled && status.nodes.len() == nodes)
+            .await;
+    }
+    assert_eq!(cluster.settled().await.nodes[4].replicas, 0);
+    cluster[4].kill();
+    let status = cluster.until("the new node is down", |status| !status.nodes[4].up).await;
     assert!(!status.settled);
 }
 
 #[tokio::test]
 async fn a_wiped_node_comes_back_as_a_new_member() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let links = shorten_all(&cluster.client(), urls("kept", 300)).await;
     let id = cluster.settled().await.id;
     // As with a config file that all hosts share, only --peers can tell it its own address.
@@ -178,7 +188,7 @@ async fn a_wiped_node_comes_back_as_a_new_member() {
 
 #[tokio::test]
 async fn a_dead_node_is_replaced_but_no_removal_may_cost_the_quorum() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let client = cluster.client();
     let links = shorten_all(&client, urls("kept", 300)).await;
     cluster[2].kill();
@@ -200,7 +210,7 @@ async fn a_dead_node_is_replaced_but_no_removal_may_cost_the_quorum() {
 
 #[tokio::test]
 async fn a_removal_waits_out_an_election() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let status = balanced(&cluster, 3).await;
     // The call would wait for meta's leader in any case.
     let victim = ids(&status).into_iter().rfind(|&id| Some(id) != status.meta.leader).unwrap();

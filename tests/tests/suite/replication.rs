@@ -7,11 +7,11 @@ use linkraft_tests::links::{codes, shorten_all, url, urls};
 use linkraft_tests::{Cluster, wait};
 use serde_json::json;
 
-use crate::lab;
+use crate::{MANY_SHARDS, lab};
 
 #[tokio::test]
 async fn urls_keep_their_codes_through_a_leaders_death_and_a_full_restart() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let (client, pages) = (cluster.client(), urls("book", 2000));
     let leader = cluster.leader_of(0).await;
     let mut links: Vec<Link> = Vec::new();
@@ -49,7 +49,7 @@ async fn urls_keep_their_codes_through_a_leaders_death_and_a_full_restart() {
 
 #[tokio::test]
 async fn a_hundred_racing_creates_of_one_code_have_one_winner() {
-    let cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let create = |n: usize| cluster[n % 3].http.create(json!({"url": url(n), "code": "prize"}));
     let answers = join_all((0..100).map(|n| create(n).decided())).await;
     let winners: Vec<usize> = (0..100).filter(|&n| answers[n].status != 409).collect();
@@ -61,7 +61,7 @@ async fn a_hundred_racing_creates_of_one_code_have_one_winner() {
 
 #[tokio::test]
 async fn a_hundred_racing_creates_of_one_url_give_one_code() {
-    let cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let race = async || {
         let create = |n: usize| cluster[n % 3].http.create(json!({"url": url("page")})).decided();
         let answers = join_all((0..100).map(create)).await;
@@ -78,7 +78,7 @@ async fn a_hundred_racing_creates_of_one_url_give_one_code() {
 
 #[tokio::test]
 async fn a_write_is_read_at_once_through_every_other_router() {
-    let cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     for n in 0..30 {
         let [a, b, c] = [0, 1, 2].map(|step| &cluster[(n + step) % 3].http);
         let code = format!("c{n}");
@@ -92,7 +92,7 @@ async fn a_write_is_read_at_once_through_every_other_router() {
 
 #[tokio::test]
 async fn a_change_reaches_every_routers_cache_within_a_second() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     cluster.add_router().start().await;
     // A router that a busy machine holds up counts as cut off. Where it may then serve nothing
     // stale, the second is exact however slow the machine is.
@@ -134,7 +134,7 @@ async fn a_change_reaches_every_routers_cache_within_a_second() {
 
 #[tokio::test]
 async fn without_a_quorum_known_links_redirect_and_everything_else_says_why_not() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let http = cluster[0].http.clone();
     http.add_domain(json!({"host": "p.example", "preset": "private"})).await;
     let known = shorten_all(&cluster.client(), urls("known", 40)).await;

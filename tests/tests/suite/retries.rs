@@ -6,11 +6,11 @@ use linkraft_tests::Cluster;
 use linkraft_tests::links::{list_all, url};
 use serde_json::json;
 
-use crate::{lab, presets, single};
+use crate::{MANY_SHARDS, lab, presets, single};
 
 #[tokio::test]
 async fn a_create_retried_through_another_router_after_a_failover_gives_the_first_link() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     let hosts = presets::add_one_of_each(&cluster[0]).await;
     let mut firsts = Vec::new();
     for host in &hosts {

@@ -7,7 +7,7 @@ use linkraft_tests::links::{shorten_all, url, urls};
 use linkraft_tests::{Cluster, Http, Server};
 use serde_json::{Value, json};
 
-use crate::{lab, single};
+use crate::{MANY_SHARDS, lab, single};
 
 const HEART: &str = "❤\u{fe0f}";
 const PRINT: &str = "p.example";
@@ -25,7 +25,7 @@ async fn assert_means(http: &Http, domain: &str, typed: &str, code: &str) {
 }
 
 async fn with_print_domain() -> Server {
-    let server = single().await;
+    let server = Server::single(&lab().await, MANY_SHARDS).await;
     server.http.add_domain(json!({"host": PRINT, "preset": "print"})).await;
     server
 }
@@ -171,7 +171,7 @@ async fn in_a_batch_the_earlier_spelling_wins() {
 
 #[tokio::test]
 async fn of_spellings_that_race_through_several_routers_one_is_made() {
-    let cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     for round in 0..40 {
         let codes = ["", "\u{fe0e}", "\u{fe0f}"].map(|selector| format!("❤{selector}{round}"));
         let create =

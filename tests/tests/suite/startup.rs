@@ -102,14 +102,15 @@ async fn a_folder_of_another_engine_or_a_later_format_is_refused_by_name() {
 async fn unsafe_settings_are_refused_with_the_one_to_change() {
     let lab = lab().await;
     type Mistake = fn(&mut Server);
-    let mistakes: [(Mistake, &str); 7] = [
+    let mistakes: [(Mistake, &str); 8] = [
         (
             |server| drop(server.listen_for_peers().env.remove("LINKRAFT_CLUSTER_SECRET")),
             "LINKRAFT_CLUSTER_SECRET",
         ),
         (|server| _ = server.listen_for_peers().set_env("LINKRAFT_CLUSTER_SECRET", "short"), "32"),
         (|server| _ = server.set_env("LINKRAFT_ADMIN_KEY", "short"), "16"),
-        (|server| _ = server.flag("shards", 257), "256"),
+        (|server| _ = server.flag("shards", 4097), "4096"),
+        (|server| _ = server.flag("split-mb", 0), "--split-mb"),
         (|server| _ = server.flag("role", "router"), "--join"),
         (|server| _ = server.flag("tls-cert", "cert.pem"), "--tls-key"),
         (|server| server.listen.set_ip([0, 0, 0, 0].into()), "--public-url"),
@@ -152,7 +153,7 @@ async fn a_changed_founding_setting_is_logged_and_moves_no_link() {
     server.logs("--shards").await;
     server.logs("--preset").await;
     assert_eq!(server.client().shorten(url("page")).await.unwrap().code, link.code);
-    assert_eq!(server.client().cluster().await.unwrap().shards.len(), 8);
+    assert_eq!(server.client().cluster().await.unwrap().shards.len(), 2);
 }
 
 #[tokio::test]
@@ -180,7 +181,7 @@ async fn founding_waits_for_every_peer_and_says_which_is_missing() {
 
     let status = cluster.start_all().await;
     for (node, server) in status.nodes.iter().zip(&cluster.servers) {
-        assert_eq!((&node.peer, node.up, node.replicas), (&server.peer(), true, 8));
+        assert_eq!((&node.peer, node.up, node.replicas), (&server.peer(), true, 2));
     }
 }
 

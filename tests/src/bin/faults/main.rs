@@ -6,16 +6,20 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use linkraft_tests::Lab;
-use linkraft_tests::faults::{self, Engine, Need, Plan, Report, SCENARIOS, Scenario};
+use linkraft_tests::faults::{
+    self, Engine, Need, Plan, Report, SCENARIOS, Scenario, Turn, WITH_SPLIT,
+};
 use rand::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Each deliberate breakage, the scenario that must expose it, and the findings that count.
-const BREAKAGES: [(&str, &str, &[&str]); 3] = [
+const BREAKAGES: [(&str, &str, &[&str]); 4] = [
     // A lost edit or delete shows as a history that is not linearizable, a lost visit as one too many.
     ("fsync", "power-cut-all", &["lost", "false 404", "not linearizable", "too many visits"]),
     ("compare", "cancelled", &["not linearizable", "two owners"]),
     ("follower-misses", "isolate-leader", &["false 404"]),
+    // The parent takes links of the half that it has given away, where nobody looks for them.
+    ("range-check", "split", &["lost", "false 404"]),
 ];
 const ROUNDS_TO_EXPOSE: usize = 30;
 const CLUSTERS_TO_EXPOSE: u64 = 5;
@@ -26,7 +30,8 @@ const HEAVY_ROUNDS_A_CLUSTER: usize = 5;
 #[derive(Parser)]
 #[command(name = "scripts/faults")]
 struct Args {
-    /// Scenarios to run in turn; or `all`, `random`, `breakages` or `list`
+    /// Scenarios to run in turn; or `all`, `random`, `breakages` or `list`. With `+split` after a
+    /// scenario or `all`, a shard is split beside each fault
     #[arg(required = true)]
     scenarios: Vec<String>,
     /// How many rounds [default: one for each scenario, or 20 random ones]
@@ -60,12 +65,12 @@ impl Args {
         scenario.needs.iter().copied().find(is_unmet)
     }
 
-    fn named(&self, name: &str) -> Result<&'static Scenario> {
-        let scenario =
-            Scenario::named(name).with_context(|| format!("no scenario {name:?}; try `list`"))?;
-        match self.lacks(scenario) {
+    fn named(&self, name: &str) -> Result<Turn> {
+        let turn =
+            Turn::named(name).with_context(|| format!("no scenario {name:?}; try `list`"))?;
+        match self.lacks(turn.scenario) {
             Some(need) => bail!("{name} needs {need}"),
-            None => Ok(scenario),
+            None => Ok(turn),
         }
     }
 
@@ -75,10 +80,10 @@ impl Args {
             matches!(need, Need::Quiet | Need::Time) || (self.single && *need == Need::Peers)
         };
         let mixable = SCENARIOS.iter().filter(|scenario| !scenario.needs.iter().any(apart));
-        mixable.map(|scenario| self.named(scenario.name)).collect()
+        mixable.map(|scenario| Ok(self.named(scenario.name)?.scenario)).collect()
     }
 
-    fn plan(&self, rounds: Vec<&'static Scenario>, seed: u64) -> Plan {
+    fn plan(&self, rounds: Vec<Turn>, seed: u64) -> Plan {
         let Self { engine, single, heavy, links, .. } = *self;
         Plan { rounds, engine, single, heavy, links, seed, breakage: None }
     }
@@ -108,8 +113,9 @@ impl Args {
     async fn must_fail(&self, seed: u64) -> Result<()> {
         for (breakage, scenario, kinds) in BREAKAGES {
             for attempt in 1.. {
-                let plan =
-                    self.plan(vec![self.named(scenario)?; ROUNDS_TO_EXPOSE], seed + attempt - 1);
+                let turns = vec![self.named(scenario)?; ROUNDS_TO_EXPOSE];
+                let rounds = faults::share_out(turns, 0, usize::MAX).swap_remove(0);
+                let plan = self.plan(rounds, seed + attempt - 1);
                 // Replicas that have each forgotten different writes stall more often than one.
                 let single = plan.single || breakage == "fsync";
                 let report =
@@ -134,29 +140,28 @@ impl Args {
         ensure!(self.server.is_file(), "there is no server at {}", self.server.display());
         let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let names: Vec<&str> = self.scenarios.iter().map(String::as_str).collect();
-        let scenarios = match names[..] {
+        let turns: Vec<Turn> = match names[..] {
             ["list"] => {
                 SCENARIOS.iter().for_each(|scenario| println!("{scenario}"));
                 return Ok(());
             }
             ["breakages"] => return self.must_fail(seed).await,
-            ["all"] => self.mixable()?,
+            [name] if name.trim_end_matches(WITH_SPLIT) == "all" => {
+                let turn = |scenario| Turn::new(scenario, name.ends_with(WITH_SPLIT));
+                self.mixable()?.into_iter().map(turn).collect()
+            }
             ["random"] => {
                 let (all, mut rng) = (self.mixable()?, StdRng::seed_from_u64(seed));
-                all.choose_iter(&mut rng)
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .take(self.rounds.unwrap_or(20))
-                    .collect()
+                (0..self.rounds.unwrap_or(20)).map(|_| Turn::random(&all, &mut rng)).collect()
             }
             _ => names.iter().map(|name| self.named(name)).collect::<Result<_>>()?,
         };
-        let rounds = self.rounds.unwrap_or(scenarios.len());
-        let rounds: Vec<_> = scenarios.into_iter().cycle().take(rounds).collect();
+        let rounds = self.rounds.unwrap_or(turns.len());
+        let turns = turns.into_iter().cycle().take(rounds).collect();
         let rounds_a_cluster = if self.heavy { HEAVY_ROUNDS_A_CLUSTER } else { usize::MAX };
-        for (later, rounds) in (0..).zip(rounds.chunks(rounds_a_cluster)) {
-            self.must_pass(self.plan(rounds.to_vec(), seed.wrapping_add(later))).await?;
+        let clusters = faults::share_out(turns, usize::from(seed as u16), rounds_a_cluster);
+        for (later, rounds) in (0..).zip(clusters) {
+            self.must_pass(self.plan(rounds, seed.wrapping_add(later))).await?;
         }
         Ok(())
     }

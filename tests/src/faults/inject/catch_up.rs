@@ -18,7 +18,7 @@ use crate::{Cluster, Server, wait};
 /// A call that takes this long has met a stall. An election takes under a second.
 const STALL: Duration = Duration::from_secs(3);
 /// On top of the usual patience, a copy is given this long for each link.
-const COPY_TIME_A_LINK: Duration = Duration::from_micros(500);
+pub const COPY_TIME_A_LINK: Duration = Duration::from_micros(500);
 /// How much is written before a change begins, and after it has ended.
 const STEADY_LINKS: usize = 8000;
 /// After this many, the start of the log is purged, so that a new replica needs a snapshot.

@@ -23,13 +23,13 @@ const PURGE_DELAY: Duration = Duration::from_millis(500);
 const CHECKPOINTS_TO_PURGE: u32 = 4;
 
 /// Starts a node again, to abort at the `passage`th passage of `point`.
-fn arm(bed: &mut Testbed, slot: Slot, point: &str, passage: u32) {
+pub fn arm(bed: &mut Testbed, slot: Slot, point: &str, passage: u32) {
     bed.kill(slot);
     bed.spawn_with(slot, &[(CRASH_AT, &format!("{point}:{passage}"))]);
     bed.doom(slot);
 }
 
-fn assert_aborted(status: ExitStatus) {
+pub fn assert_aborted(status: ExitStatus) {
     assert_eq!(status.signal(), Some(Signal::SIGABRT as i32), "a crash point ended with {status}");
 }
 

@@ -9,7 +9,7 @@ use rand::prelude::*;
 use super::identity::copy_of;
 use super::stage::churn;
 use crate::faults::round::Stage;
-use crate::faults::testbed::Slot;
+use crate::faults::testbed::{Slot, Testbed};
 
 /// Half of the cuts strike during a checkpoint or soon after, when the log has just been purged.
 async fn cut(stage: &mut Stage<'_>, victims: &[Slot]) {
@@ -25,12 +25,16 @@ async fn cut(stage: &mut Stage<'_>, victims: &[Slot]) {
         .await
         .ok();
     }
+    cut_power(stage.bed, victims);
+}
+
+pub fn cut_power(bed: &mut Testbed, victims: &[Slot]) {
     // Without power a process does nothing more, so it must not see its disk fail.
-    victims.iter().for_each(|&slot| stage.bed.cluster[slot].pause());
-    victims.iter().for_each(|&slot| stage.bed.disk(slot).cut_power().expect("a power cut"));
+    victims.iter().for_each(|&slot| bed.cluster[slot].pause());
+    victims.iter().for_each(|&slot| bed.disk(slot).cut_power().expect("a power cut"));
     for &slot in victims {
-        stage.bed.kill(slot);
-        stage.bed.disk(slot).remount().expect("the disk mounts again");
+        bed.kill(slot);
+        bed.disk(slot).remount().expect("the disk mounts again");
     }
 }
 
@@ -56,11 +60,7 @@ pub async fn cut_all(stage: &mut Stage<'_>) {
     nodes.shuffle(stage.rng);
     cut(stage, &nodes).await;
     // Any majority must hold every acknowledged write, so the rest stay down until it has been read.
-    let majority = &nodes[..nodes.len() / 2 + 1];
-    majority.iter().for_each(|&slot| stage.bed.spawn(slot));
-    for &slot in majority {
-        stage.bed.greet(slot).await;
-    }
+    stage.bed.start_a_majority(&nodes).await;
     stage.ride_out().await;
 }
 

@@ -33,7 +33,7 @@ async fn reserve_bytes(bed: &mut Testbed, slot: Slot) -> u64 {
 
 /// Leaves this many eighths of each node's reserve free. A node can free some dozens of MiB by itself
 /// at any time, so the eighths must be well within the level that a scenario is after.
-async fn fill(bed: &mut Testbed, slots: &[Slot], eighths: u64) {
+pub async fn fill(bed: &mut Testbed, slots: &[Slot], eighths: u64) {
     for &slot in slots {
         let free = reserve_bytes(bed, slot).await * eighths / 8;
         bed.disk(slot).leave_free(free).expect("the disk fills");
@@ -46,7 +46,7 @@ async fn until_gauge(bed: &mut Testbed, slot: Slot, name: &str, value: f64) {
     bed.until(&format!("{name} is {value}"), has_value).await;
 }
 
-async fn make_room(stage: &mut Stage<'_>, slots: &[Slot]) {
+pub async fn make_room(stage: &mut Stage<'_>, slots: &[Slot]) {
     slots.iter().for_each(|&slot| stage.bed.disk(slot).make_room().expect("the filler is removed"));
     for &slot in slots {
         until_gauge(stage.bed, slot, "disk_full", 0.0).await;

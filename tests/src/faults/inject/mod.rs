@@ -6,6 +6,7 @@ mod clients;
 mod clock;
 mod crashes;
 mod disks;
+mod eightfold;
 mod figures;
 mod filling_disks;
 mod identity;
@@ -19,6 +20,7 @@ mod read_errors;
 mod refusals;
 mod slow_fsync;
 mod small_memory;
+mod splits;
 mod stage;
 mod wires;
 
@@ -26,6 +28,7 @@ use std::fmt;
 
 use futures_util::future::LocalBoxFuture;
 
+pub(super) use self::splits::Split;
 use super::round::Stage;
 
 /// What a scenario cannot run without.
@@ -37,6 +40,8 @@ pub enum Need {
     Root,
     /// A server built with the `fault-injection` feature.
     CrashPoints,
+    /// A cluster that may get one more shard.
+    RoomToSplit,
     Faketime,
     /// Linux and a C compiler, to build the library that fails a read or holds up an fsync.
     Shim,
@@ -57,6 +62,11 @@ impl Scenario {
     pub fn named(name: &str) -> Option<&'static Self> {
         SCENARIOS.iter().find(|scenario| scenario.name == name)
     }
+
+    /// Whether a split beside it can find a disk full, and so be cancelled.
+    pub(super) fn fills_disks(&self) -> bool {
+        ["disk-full", "disks-filling", "one-disk-filling", "snapshot-no-room"].contains(&self.name)
+    }
 }
 
 impl Need {
@@ -66,7 +76,7 @@ impl Need {
             Self::Root => super::testbed::Disk::can_be_mounted(),
             Self::Faketime => clock::library().is_some(),
             Self::Shim => super::testbed::Shim::can_be_built(),
-            Self::Peers | Self::CrashPoints | Self::Time | Self::Quiet => true,
+            Self::Peers | Self::CrashPoints | Self::RoomToSplit | Self::Time | Self::Quiet => true,
         }
     }
 }
@@ -77,6 +87,7 @@ impl fmt::Display for Need {
             Self::Peers => "peers",
             Self::Root => "root",
             Self::CrashPoints => "crash points",
+            Self::RoomToSplit => "room for a shard",
             Self::Faketime => "libfaketime",
             Self::Shim => "Linux and cc",
             Self::Time => "some minutes",
@@ -88,7 +99,8 @@ impl fmt::Display for Need {
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<23} {}", self.name, self.about)?;
-        let mut unusual = self.needs.iter().filter(|&&need| need != Need::Peers);
+        let mut unusual =
+            self.needs.iter().filter(|need| !matches!(need, Need::Peers | Need::RoomToSplit));
         unusual.try_for_each(|need| write!(f, " (needs {need})"))
     }
 }
@@ -143,6 +155,12 @@ scenarios! {
     "crash-first-start" [Peers, CrashPoints] crashes::in_first_start, "abort a founder and a joiner in their first start";
     "clock-step" [Faketime] clock::step, "step a node's wall clock forwards and back";
     "move" [Peers] moves::there_and_back, "move replicas to a new node and back, killing an end or the coordinator";
+    "split" [RoomToSplit] splits::under_writes, "split a shard while both of its halves are written to";
+    "split-crash-one" [Peers, RoomToSplit, CrashPoints] splits::crash_one, "abort a node in a split; five rounds try each stage";
+    "split-crash-all" [RoomToSplit, CrashPoints] splits::crash_all, "the same for every node at once";
+    "split-cut-one" [Peers, RoomToSplit, Root, CrashPoints] splits::cut_one, "cut the power of a node in a split; five rounds try each stage";
+    "split-cut-all" [RoomToSplit, Root, CrashPoints] splits::cut_all, "the same for every node at once";
+    "split-no-room" [RoomToSplit, Root] splits::without_room, "ask for a split on full disks, then make room";
     "bad-clients" [] clients::misbehave, "slow clients, endless headers and endless bodies";
     "large-answers" [Peers] large_answers::visit_the_largest_link, "send 600 visitors at once, through a follower, to the largest link";
     "early-refusals" [] refusals::of_large_bodies, "send bodies of 8 MB that are refused before they are read";
@@ -156,6 +174,7 @@ scenarios! {
     "catch-up-defaults" [Peers, Quiet] catch_up::with_defaults, "the same with default settings and five million links";
     "copy-interrupted" [Peers, Quiet] catch_up::interrupt_a_copy, "pause a leader's followers while it sends a large snapshot";
     "grow" [Peers, Quiet] catch_up::grow, "grow from one node to three under heavy writes";
+    "eightfold" [Peers, Quiet] eightfold::under_steady_calls, "split one shard of five million links into eight, across five nodes";
     "failover" [Peers, Quiet] figures::failover, "time ten failovers";
     "small-memory" [Root, Quiet] small_memory::a_million_links, "import and visit a million links in 256 MB";
     "overload" [Quiet] overload::tenfold, "offer ten times the sustainable load";

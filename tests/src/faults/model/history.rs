@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use linkraft_core::domain::DomainId;
 use linkraft_core::preset::Preset;
 
 /// One of the domains that the traffic uses.
@@ -19,6 +20,8 @@ pub struct Domain {
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub const HASH: Domain = Domain { host: "hash.test", preset: Preset::Hash, serve_stale: HOUR };
+/// [`HASH`] is the first domain that is added after the default one.
+pub const HASH_ID: DomainId = 1;
 pub const PRIVATE: Domain =
     Domain { host: "private.test", preset: Preset::Private, serve_stale: Duration::ZERO };
 pub const SNOWFLAKE: Domain =

@@ -16,13 +16,19 @@ pub use self::disk::Disk;
 pub use self::files::{files_under, kind_of};
 pub use self::network::{Harm, Network, Slot};
 pub use self::shim::{Fault, Shim};
-use super::model::DOMAINS;
+use super::model::{DOMAINS, HASH};
 use super::traffic::Traffic;
 use super::{Engine, Plan};
 use crate::{Cluster, Http, Lab, Server, wait};
 
 /// The smallest cache, so that little data brings checkpoints, purges and snapshots.
-const NODE_FLAGS: [(&str, &str); 2] = [("cache-mb", "8"), ("shards", "4")];
+const CACHE_MB: usize = 8;
+pub const FOUNDING_SHARDS: usize = 4;
+/// Each shard makes every later round a little longer.
+pub const MOST_SHARDS: usize = 16;
+/// The points fall into so many equal slices, and no split cuts one. So a code from each slice
+/// reaches every shard, whichever splits there have been.
+pub const SLICES: u128 = 32;
 
 /// The founders of a cluster. A single store is slot 0 alone.
 pub const NODES: [Slot; 3] = [0, 1, 2];
@@ -67,7 +73,10 @@ impl Testbed {
                 (Engine::Sled, _) | (Engine::Mixed, 1 | SPARE) => "sled",
                 (Engine::Fjall | Engine::Mixed, _) => "fjall",
             };
-            server.set_flags(&NODE_FLAGS).flag("engine", engine);
+            server
+                .flag("cache-mb", CACHE_MB)
+                .flag("shards", FOUNDING_SHARDS)
+                .flag("engine", engine);
             if own_disks && NODES.contains(&slot) {
                 let disk = Disk::new(&lab.path(&format!("disk-{slot}"))).expect("a loop mount");
                 server.data = disk.path().join("data");
@@ -90,7 +99,9 @@ impl Testbed {
             };
             client.add_domain(&domain).await.expect("a domain is added");
         };
-        join_all(DOMAINS.map(add)).await;
+        // Ids are given out in order, and the traffic has to know this domain's.
+        add(&HASH).await;
+        join_all(DOMAINS.into_iter().filter(|&domain| *domain != HASH).map(add)).await;
     }
 
     pub fn lab(&self) -> &Lab {
@@ -189,6 +200,15 @@ impl Testbed {
         let is_ready = async |bed: &mut Self| bed.is_ready(slot).await.then_some(());
         self.until("a started process is ready", is_ready).await;
         self.traffic.follow_newest_links(&self.cluster[slot].http).await;
+    }
+
+    /// Starts the first of these nodes, as many as make a majority.
+    pub async fn start_a_majority(&mut self, nodes: &[Slot]) {
+        let majority = &nodes[..nodes.len() / 2 + 1];
+        majority.iter().for_each(|&slot| self.spawn(slot));
+        for &slot in majority {
+            self.greet(slot).await;
+        }
     }
 
     /// Heals the network, and starts what is down.

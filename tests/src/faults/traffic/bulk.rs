@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use linkraft_client::Client;
-use linkraft_core::api::{Batch, BatchResults, ListQuery, NewDomain, NewLink};
+use linkraft_core::api::{Batch, BatchResults, Link, ListQuery, NewDomain, NewLink};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -145,14 +145,22 @@ impl Bulk {
         outcome
     }
 
+    fn link(&self, serial: usize) -> NewLink {
+        let url = self.ledger.lock().url(serial);
+        NewLink { domain: Some(BULK.host.into()), dedupe: Some(false), ..NewLink::new(url) }
+    }
+
+    /// Makes one more link, through the client library.
+    pub async fn create_one(&self, client: &Client) -> linkraft_client::Result<Link> {
+        let serial = self.ledger.lock().issue(1).start;
+        let link = client.shorten(self.link(serial)).await?;
+        self.ledger.lock().acknowledge(serial, &link.code);
+        Ok(link)
+    }
+
     async fn write_batch(&self, count: usize, tag: Option<String>) {
         let serials = self.ledger.lock().issue(count);
-        let link = |serial| NewLink {
-            domain: Some(BULK.host.into()),
-            tags: tag.clone().map(|tag| vec![tag]),
-            dedupe: Some(false),
-            ..NewLink::new(self.ledger.lock().url(serial))
-        };
+        let link = |serial| NewLink { tags: tag.clone().map(|tag| vec![tag]), ..self.link(serial) };
         let batch = Batch { links: serials.clone().map(link).collect() };
         let outcome = self.send(&Ask::api("POST", "/links/batch").json(&batch)).await;
         let Outcome::Definite(answer) = outcome else { return };
@@ -171,7 +179,8 @@ impl Bulk {
         figures.failed_calls += usize::from(made < count);
     }
 
-    async fn follow_any(&self) {
+    /// Follows one of the links that are acknowledged, with no second attempt.
+    pub async fn follow_any(&self) {
         let (key, url) = {
             let ledger = self.ledger.lock();
             let serial = rand::random_range(..ledger.issued());

@@ -1,5 +1,6 @@
 //! Making links in every preset: keyed, deduped, custom and bare, singly and in batches.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,9 @@ use linkraft_client::{Client, Error};
 use linkraft_core::api::{Batch, BatchResults, Link, NewLink};
 
 use super::{Ask, Outcome, PATIENCE, Traffic};
-use crate::faults::model::{Create, DOMAINS, Domain, HASH, Key, Made};
-use crate::{ADMIN_KEY, Http};
+use crate::faults::model::{Create, DOMAINS, Domain, HASH, HASH_ID, Key, Made};
+use crate::faults::testbed::SLICES;
+use crate::{ADMIN_KEY, Http, shards};
 
 /// A request for one link.
 #[derive(Clone)]
@@ -146,8 +148,19 @@ impl Traffic {
 
     /// Whether a batch with a link for each of the shards is acknowledged in full.
     pub async fn write_to_every_shard(&self, router: &Http) -> bool {
-        // With 4 shards, 24 random codes miss one in 250 times, which can only end a wait early.
-        let orders: Vec<Order> = (0..24).map(|_| self.bare_order(&HASH)).collect();
+        let slices: Vec<_> = (0..SLICES).map(|index| shards::slice(index, SLICES)).collect();
+        self.write_to(router, &slices).await
+    }
+
+    /// Whether a batch with a link in each of these ranges of points is acknowledged in full.
+    pub async fn write_to(&self, router: &Http, ranges: &[Range<u128>]) -> bool {
+        let order = |range| {
+            let mut order = self.bare_order(&HASH);
+            let stem = format!("placed-{}", self.serial());
+            order.link.code = Some(shards::code_in(range, HASH_ID, &stem));
+            order
+        };
+        let orders: Vec<Order> = ranges.iter().map(order).collect();
         self.send_batch(&orders, Some(router.clone())).await
     }
 
