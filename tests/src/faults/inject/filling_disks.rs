@@ -26,7 +26,7 @@ async fn status_of(bed: &Testbed, slot: Slot) -> Option<NodeStatus> {
     status.nodes.into_iter().find(|node| node.id == id)
 }
 
-async fn reserve_bytes(bed: &mut Testbed, slot: Slot) -> u64 {
+pub async fn reserve_bytes(bed: &mut Testbed, slot: Slot) -> u64 {
     let status = bed.until("a status", async |bed| status_of(bed, slot).await).await;
     status.disk_reserve_bytes.expect("the status gives the node's reserve")
 }

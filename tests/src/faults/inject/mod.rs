@@ -161,6 +161,7 @@ scenarios! {
     "split-cut-one" [Peers, RoomToSplit, Root, CrashPoints] splits::cut_one, "cut the power of a node in a split; five rounds try each stage";
     "split-cut-all" [RoomToSplit, Root, CrashPoints] splits::cut_all, "the same for every node at once";
     "split-no-room" [RoomToSplit, Root] splits::without_room, "ask for a split on full disks, then make room";
+    "split-cancelled" [RoomToSplit, Root, CrashPoints] splits::cancelled, "fill the disks in the middle of a split, then make room and split again";
     "bad-clients" [] clients::misbehave, "slow clients, endless headers and endless bodies";
     "large-answers" [Peers] large_answers::visit_the_largest_link, "send 600 visitors at once, through a follower, to the largest link";
     "early-refusals" [] refusals::of_large_bodies, "send bodies of 8 MB that are refused before they are read";

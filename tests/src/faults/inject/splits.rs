@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use rand::prelude::*;
 use tokio::task::JoinSet;
 
 use super::crashes::{arm, assert_aborted};
 use super::disks::cut_power;
-use super::filling_disks::{fill, make_room};
+use super::filling_disks::{fill, make_room, reserve_bytes};
 use crate::faults::round::Stage;
 use crate::faults::testbed::{SLICES, Slot, Testbed, view};
 use crate::faults::traffic::{Ask, Outcome, PATIENCE, Traffic};
@@ -49,12 +50,17 @@ async fn keep_asking(traffic: Arc<Traffic>, ask: Ask) {
     }
 }
 
+/// Any shard that has more than one slice.
+fn wide_shard(stage: &mut Stage<'_>) -> u16 {
+    let ranges = (0..).zip(shards::ranges(&stage.before));
+    let wide = ranges.filter(|(_, range)| range.end - range.start > POINTS / SLICES);
+    wide.choose(stage.rng).expect("a shard is wide enough to split").0
+}
+
 impl Split {
-    /// Asks in the background, after `delay`, for a shard to be split that has more than one slice.
+    /// Asks for the split in the background, after `delay`.
     fn ask(stage: &mut Stage<'_>, delay: Duration) -> Self {
-        let ranges = (0..).zip(shards::ranges(&stage.before));
-        let wide = ranges.filter(|(_, range)| range.end - range.start > POINTS / SLICES);
-        let (parent, _) = wide.choose(stage.rng).expect("a shard is wide enough to split");
+        let parent = wide_shard(stage);
         let ask = Ask::api("POST", &format!("/cluster/shards/{parent}/split"));
         let asked =
             keep_asking(stage.traffic.clone(), ask.with_idempotency_key(stage.rng.random()));
@@ -102,12 +108,13 @@ pub async fn under_writes(stage: &mut Stage<'_>) {
     maybe_checkpoint(stage).await;
     let (split, traffic) = (Split::ask(stage, Duration::ZERO), stage.traffic);
     let halves = shards::halves(&shards::ranges(&stage.before)[usize::from(split.parent)]);
+    let routers: Vec<_> =
+        stage.bed.regulars().into_iter().map(|slot| stage.bed.cluster[slot].http.clone()).collect();
     let is_over = Cell::new(false);
     // A write is never dropped half-way, since the record would then lack a link that may exist.
     let write = async {
         while !is_over.get() {
-            let router = traffic.any_router().expect("every router runs");
-            traffic.write_to(&router, &halves).await;
+            join_all(routers.iter().map(|router| traffic.write_to(router, &halves))).await;
             tokio::time::sleep(WRITE_EVERY).await;
         }
     };
@@ -125,13 +132,11 @@ async fn maybe_checkpoint(stage: &mut Stage<'_>) {
     }
 }
 
-/// Restarts these nodes so that they abort at `point`, and then asks for a split.
-async fn ask_of_armed(stage: &mut Stage<'_>, armed: &[Slot], point: &str) -> Split {
-    stage.figures.push(format!("at {point}"));
+/// Restarts these nodes so that they abort at `point`.
+async fn arm_all(stage: &mut Stage<'_>, armed: &[Slot], point: &str) {
     maybe_checkpoint(stage).await;
     armed.iter().for_each(|&slot| arm(stage.bed, slot, point, 1));
     stage.bed.settled().await;
-    Split::ask(stage, Duration::ZERO)
 }
 
 /// The one of these nodes that has aborted, if any has.
@@ -152,14 +157,16 @@ async fn stop_one(stage: &mut Stage<'_>, cuts_power: bool) {
     let point = STAGES[stage.case % STAGES.len()];
     // Any node can come to lead the meta group, so each that does aborts in turn.
     let mut armed = if point == LAST_STAGE { stage.bed.nodes() } else { vec![stage.leader()] };
-    let split = ask_of_armed(stage, &armed, point).await;
+    stage.figures.push(format!("at {point}"));
+    arm_all(stage, &armed, point).await;
+    let split = Split::ask(stage, Duration::ZERO);
     let what = format!("a node reaches {point}");
     let mut victim = Some(stage.bed.until(&what, async |bed| aborted(bed, &armed)).await);
     while let Some(slot) = victim {
         stop(stage.bed, &[slot], cuts_power);
         armed.retain(|&other| other != slot);
-        // Otherwise the split has to end without it.
-        if !armed.is_empty() || point == LAST_STAGE || stage.rng.random() {
+        // A node that stays down leaves the others to end the split.
+        if point == LAST_STAGE || stage.rng.random() {
             stage.bed.spawn(slot);
         }
         let next = async |bed: &mut Testbed| match aborted(bed, &armed) {
@@ -177,7 +184,9 @@ async fn stop_one(stage: &mut Stage<'_>, cuts_power: bool) {
 
 async fn stop_all(stage: &mut Stage<'_>, cuts_power: bool) {
     let (point, mut nodes) = (STAGES[stage.case % STAGES.len()], stage.bed.nodes());
-    let split = ask_of_armed(stage, &nodes, point).await;
+    stage.figures.push(format!("at {point}"));
+    arm_all(stage, &nodes, point).await;
+    let split = Split::ask(stage, Duration::ZERO);
     stage.bed.until(&format!("a node reaches {point}"), async |bed| aborted(bed, &nodes)).await;
     stop(stage.bed, &nodes, cuts_power);
     // Any majority must hold every acknowledged write, and be enough to end the split.
@@ -223,4 +232,27 @@ pub async fn without_room(stage: &mut Stage<'_>) {
     assert!(!split.is_done(stage.bed).await, "a shard was split on full disks");
     make_room(stage, &nodes).await;
     split.finish(stage.bed, false).await;
+}
+
+/// A crash holds the split up in mid-copy, and the disks fill meanwhile. The command that watches it
+/// must say that it was cancelled, and what was copied must not harm the next split.
+pub async fn cancelled(stage: &mut Stage<'_>) {
+    let (nodes, parent) = (stage.bed.nodes(), wide_shard(stage).to_string());
+    arm_all(stage, &nodes, STAGES[0]).await;
+    let free = reserve_bytes(stage.bed, nodes[0]).await * 5 / 8;
+    let command = || stage.bed.cluster.cli(["cluster", "split", &parent]);
+    let (first, second) = (command(), command());
+    let fill_in_mid_copy = async {
+        stage.bed.until("a node copies", async |bed| aborted(bed, &nodes)).await;
+        stop(stage.bed, &nodes, false);
+        for &slot in &nodes {
+            stage.bed.disk(slot).leave_free(free).expect("the disk fills");
+        }
+        stage.bed.heal().await;
+    };
+    tokio::join!(first.run(), fill_in_mid_copy).0.exits(1).says("was cancelled");
+    make_room(stage, &nodes).await;
+    assert_eq!(stage.bed.settled().await.shards.len(), stage.before.shards.len());
+    second.run().await.exits(0);
+    assert_eq!(stage.bed.settled().await.shards.len(), stage.before.shards.len() + 1);
 }
