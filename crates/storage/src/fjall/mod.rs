@@ -4,6 +4,7 @@
 mod compactor;
 mod errors;
 mod journals;
+mod layout;
 mod log;
 mod snapshot;
 #[cfg(test)]
