@@ -214,6 +214,13 @@ impl Cluster {
         !self.unreachable.lock().contains_key(&node)
     }
 
+    /// The nodes to which no connection could be opened, the last time that they were watched.
+    pub fn taking_no_connections(&self) -> Vec<NodeId> {
+        let unreachable = self.unreachable.lock();
+        let closed = unreachable.iter().filter(|(_, error)| matches!(error, CallError::NotSent(_)));
+        closed.map(|(&node, _)| node).collect()
+    }
+
     /// The reports of the members that are up.
     pub async fn reports(&self) -> BTreeMap<NodeId, NodeReport> {
         let directory = self.directory();

@@ -39,6 +39,7 @@ mod qr;
 mod redirects;
 mod refunds;
 mod replication;
+mod resting;
 mod restoring;
 mod retries;
 mod routers;

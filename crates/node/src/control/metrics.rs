@@ -85,6 +85,12 @@ impl Collector for NodeCollector {
             &node.metrics.elections,
         )?;
         put("raft_leading", "Groups that this node leads.", &ConstGauge::new(leading as i64))?;
+        let resting = replicas.iter().filter(|replica| replica.is_resting()).count();
+        put(
+            "raft_resting",
+            "Groups that this node leads, and that are too idle to need heartbeats of their own.",
+            &ConstGauge::new(resting as i64),
+        )?;
         put(
             "links",
             "Links and tombstones in the shards on this node.",

@@ -21,7 +21,7 @@ use super::exports::Exports;
 use super::hosting::Unopened;
 use super::watchers::Watchers;
 use crate::folder::Folder;
-use crate::raft::{self, GroupLog, Log, Network, Raft, Replica, StateMachine};
+use crate::raft::{self, GroupLog, Log, Network, Proposer, Raft, Replica, StateMachine};
 use crate::state_machine::State;
 use crate::store::Store;
 
@@ -43,6 +43,7 @@ pub struct Node {
     /// The size past which a shard that this node leads is split.
     pub split_bytes: u64,
     pub(super) log: Log,
+    proposer: Proposer,
     /// For the newest log entries of all groups together.
     pub(super) tail_bytes: usize,
     pub(super) replicas: RwLock<BTreeMap<Group, Arc<Replica>>>,
@@ -80,6 +81,7 @@ impl Node {
             is_stopping: AtomicBool::new(false),
             split_bytes,
             log,
+            proposer: Proposer::start(&supervisor),
             tail_bytes: cache_bytes / 32,
             replicas: RwLock::default(),
             unopened: Mutex::new(
@@ -136,6 +138,9 @@ impl Node {
             state: state.clone(),
             log: log.clone(),
             progress: Arc::default(),
+            proposer: self.proposer.clone(),
+            spares: Arc::default(),
+            is_muted: Arc::default(),
             needed: Arc::default(),
             outgoing: Arc::default(),
         };
@@ -152,7 +157,7 @@ impl Node {
     /// Passes on every lead that another node can take, and seeks no more.
     pub async fn hand_over_all(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
-        self.replicas().iter().for_each(|replica| replica.raft.runtime_config().elect(false));
+        self.replicas().iter().for_each(|replica| replica.stop_campaigning());
         let hand_over = async {
             for turn in 0.. {
                 let mut is_done = true;

@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use super::Node;
 use crate::fault_injection;
-use crate::raft::{Message, Replica};
+use crate::raft::{Message, Replica, Resting};
 use crate::state_machine::{ANSWER_BYTES, Machine};
 
 /// How many links a list looks at in one read.
@@ -112,10 +112,18 @@ impl Node {
 
     async fn deliver_raft_message(&self, call: Raft) -> Result<RaftReply, Refusal> {
         self.cluster.admit(&call)?;
+        let message: Message = codec::from_bytes(&call.message).map_err(Refusal::failed)?;
+        if let Message::Pulse(parts) = message {
+            let now = Instant::now();
+            let confirm = |part: Resting| {
+                self.replica(part.group).is_ok_and(|replica| replica.confirm(part, now))
+            };
+            let answer = codec::to_bytes(&parts.into_iter().map(confirm).collect::<Vec<_>>());
+            return Ok(RaftReply { progress: self.progress(), answer });
+        }
         let replica = Some(self.replica(call.group)?)
             .filter(|replica| replica.id == call.to)
             .ok_or(Refusal::NotHere)?;
-        let message: Message = codec::from_bytes(&call.message).map_err(Refusal::failed)?;
         if replica.conflicts_with(&message).await {
             self.cluster.retire(format!(
                 "its history of {} conflicts with that of node {}, which leads, because some node has run from an old copy of its folder. \

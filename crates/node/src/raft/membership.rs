@@ -121,6 +121,7 @@ impl Replica {
             };
             let unchanged =
                 Precondition::LastMembershipLogId { last_membership_log_id: *membership.log_id() };
+            self.wake().await;
             self.raft.change_membership_if(change, false, [unchanged]).await?;
         }
         Ok(())

@@ -1,22 +1,29 @@
 //! One replica of one group: openraft, with its settings and the traits that it calls.
 
+mod appends;
 mod conflict;
+mod failover;
 mod log;
 mod membership;
 mod network;
 mod progress;
+mod proposer;
 mod replica;
+mod rest;
 mod retention;
 mod snapshot;
+mod spares;
 mod state_machine;
 
 use std::time::Duration;
 
 use linkraft_schema::directory::Group;
 pub use log::{GroupLog, Log};
-pub use network::{Message, Network};
+pub use network::{Message, Network, send_pulse};
 use openraft::{Config, SnapshotPolicy};
+pub use proposer::Proposer;
 pub use replica::Replica;
+pub use rest::Resting;
 pub use snapshot::Outgoing;
 pub use state_machine::StateMachine;
 
@@ -26,6 +33,8 @@ pub type Raft = openraft::Raft<Types, StateMachine>;
 
 /// One timer drives every group's heartbeats, so that they share their writes to each peer.
 pub const TICK: Duration = Duration::from_millis(100);
+/// For this long after it has heard from its leader, a follower supports no election.
+const LEASE: Duration = Duration::from_millis(400);
 
 pub fn config(group: Group) -> Config {
     Config {
@@ -35,12 +44,12 @@ pub fn config(group: Group) -> Config {
         heartbeat_interval: TICK.as_millis() as u64 * 8 / 10,
         // Replication proves as much as a heartbeat does.
         heartbeat_min_interval: Some(50),
-        // A follower waits for the maximum and then a random time-out: 650 to 800 ms.
+        // A follower waits for the lease and then a random time-out: 650 to 800 ms.
         election_timeout_min: 250,
-        election_timeout_max: 400,
+        election_timeout_max: LEASE.as_millis() as u64,
         enable_pre_vote: Some(true),
-        // A leader that can send but not hear goes quiet, so that its followers elect another.
-        quorum_loss_probe_interval: Some(1000),
+        // `failover` does this job.
+        quorum_loss_probe_interval: None,
         backoff: Some("25ms 50ms 100ms ...200ms".into()),
         // Messages are bounded in bytes by the log reader.
         max_payload_entries: 1024,

@@ -1,11 +1,14 @@
 //! openraft's network traits, over the connections that all groups share.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use futures_util::stream::{BoxStream, Stream, StreamExt};
 use linkraft_cluster::Cluster;
+use linkraft_rpc::CallError;
+use linkraft_rpc::calls::Refusal;
 use linkraft_schema::codec;
 use linkraft_schema::directory::{Group, ReplicaId};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -18,14 +21,13 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
 
-use super::GroupLog;
 use super::progress::Progress;
 use super::retention::Needed;
 use super::snapshot::{Ending, Outgoing, Part};
+use super::spares::Spares;
 use super::state_machine::SnapshotData;
-use crate::fault_injection::crash_point;
+use super::{GroupLog, Proposer, Resting, appends};
 use crate::raft_types::{Types, Vote};
 use crate::state_machine::{Checksum, State};
 
@@ -33,9 +35,7 @@ use crate::state_machine::{Checksum, State};
 /// giving up on it only sends the same entries again.
 const WAIT: Duration = Duration::from_secs(3);
 
-const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(25);
-
-type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
+type Answers<'a> = BoxStream<'a, appends::Answer>;
 
 /// Sent by the place of the variant, so a new one goes last.
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +49,8 @@ pub enum Message {
     SnapshotEnding(Ending),
     /// Asks for the snapshot that the replica is receiving.
     SnapshotInquiry,
+    /// This one is for the whole node, whichever of its replicas is named.
+    Pulse(Vec<Resting>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +67,10 @@ pub struct Network {
     pub state: Arc<State>,
     pub log: GroupLog,
     pub progress: Arc<Progress>,
+    pub proposer: Proposer,
+    pub spares: Arc<Spares>,
+    /// Set while the leader keeps silent, because it has no quorum.
+    pub is_muted: Arc<AtomicBool>,
     pub needed: Arc<Needed>,
     pub outgoing: Arc<Outgoing>,
 }
@@ -97,6 +103,14 @@ impl ReplicaClient {
     }
 }
 
+/// Sends a pulse to the node that holds these followers, and gives whether each confirmed its part.
+pub async fn send_pulse(cluster: &Cluster, parts: &[Resting]) -> Result<Vec<bool>, CallError> {
+    let Some(first) = parts.first() else { return Ok(Vec::new()) };
+    let message = codec::to_bytes(&Message::Pulse(parts.into()));
+    let answer = cluster.call_replica(first.group, first.to, message, WAIT).await?;
+    Ok(codec::from_bytes(&answer).map_err(Refusal::failed)?)
+}
+
 impl RaftNetworkV2<Types> for ReplicaClient {
     type SnapshotData = SnapshotData;
 
@@ -105,6 +119,9 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        if self.network.is_muted.load(Ordering::Relaxed) {
+            return Err(Unreachable::new(&Refusal::NotLeader).into());
+        }
         let checksum = self.network.state.checksums.lock().latest();
         let append = Message::Append(request, checksum, self.network.needed.announced());
         let AppendReply { answer, applied } = self.send(append, WAIT).await?;
@@ -112,7 +129,6 @@ impl RaftNetworkV2<Types> for ReplicaClient {
         Ok(answer.map_err(Into::into))
     }
 
-    /// One request at a time, so that entries gather while the last ones are on their way.
     fn stream_append<'s, S>(
         &'s mut self,
         requests: S,
@@ -121,24 +137,7 @@ impl RaftNetworkV2<Types> for ReplicaClient {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        let answers = stream::unfold(Some((self, requests.fuse(), option, true)), async |state| {
-            let (client, mut requests, option, is_first) = state?;
-            let mut request = requests.next().await?;
-            // After the first, a request without entries only passes on the commit index. The next
-            // one does that too, and its answer covers both.
-            let deadline = Instant::now() + COMMIT_NOTICE_DELAY;
-            while !is_first
-                && request.entries.is_empty()
-                && let Ok(Some(next)) = timeout_at(deadline, requests.next()).await
-            {
-                request = next;
-            }
-            let last = request.entries.last().map(|entry| entry.log_id).or(request.prev_log_id);
-            crash_point("raft-replicate");
-            let answer = client.append_entries(request, option.clone()).await;
-            let goes_on = matches!(answer, Ok(Ok(held)) if held == last);
-            Some((answer, goes_on.then_some((client, requests, option, false))))
-        });
+        let answers = appends::send_all(self, requests, option);
         Box::pin(std::future::ready(Ok(answers.boxed())))
     }
 

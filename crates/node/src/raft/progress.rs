@@ -96,6 +96,11 @@ impl Progress {
     pub fn note_applied(&self, follower: ReplicaId, applied: u64) {
         self.followers.lock().entry(follower).or_default().note_applied(Instant::now(), applied);
     }
+
+    /// How many entries a follower had applied when it last answered.
+    pub fn applied_by(&self, follower: ReplicaId) -> u64 {
+        self.followers.lock().get(&follower).map_or(0, |follower| follower.applied)
+    }
 }
 
 impl Replica {

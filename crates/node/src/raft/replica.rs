@@ -17,7 +17,6 @@ use linkraft_schema::outcome::{Applied, Outcome};
 use linkraft_schema::version::ClusterVersion;
 use linkraft_supervisor::Fatal;
 use openraft::async_runtime::watch::WatchReceiver;
-use openraft::errors::{ClientWriteError, RaftError};
 use openraft::raft::StreamAppendError;
 use openraft::{Instant, LinearizerOption, LogIdOptionExt, RaftMetrics, ReadPolicy};
 use parking_lot::Mutex;
@@ -25,10 +24,11 @@ use tokio::sync::Semaphore;
 
 use super::network::AppendReply;
 use super::progress::CONTACT;
+use super::rest::Rest;
 use super::retention::Retention;
 use super::snapshot::Incoming;
 use super::{GroupLog, Message, Network, Raft};
-use crate::raft_types::{Payload, Types};
+use crate::raft_types::Types;
 use crate::state_machine::{Machine, State};
 
 /// Each router has one or two under way.
@@ -47,10 +47,12 @@ pub struct Replica {
     pub incoming: Incoming,
     pub network: Network,
     pub(super) retention: Mutex<Retention>,
+    pub(super) rest: Mutex<Rest>,
     /// The term up to which elections have been counted.
     counted_term: AtomicU64,
     pub is_reconfiguring: AtomicBool,
     pub is_maintaining: AtomicBool,
+    pub is_campaigning: AtomicBool,
     proposals: Semaphore,
 }
 
@@ -65,9 +67,11 @@ impl Replica {
             incoming: Incoming::default(),
             network,
             retention: Mutex::default(),
+            rest: Mutex::default(),
             counted_term: AtomicU64::new(0),
             is_reconfiguring: AtomicBool::new(false),
             is_maintaining: AtomicBool::new(false),
+            is_campaigning: AtomicBool::new(false),
             proposals: Semaphore::new(PROPOSALS),
         }
     }
@@ -131,18 +135,10 @@ impl Replica {
         if !self.raft.is_leader() {
             return None;
         }
-        let recently = LinearizerOption::new(Some(PROOF_AGE), true);
-        let prove = async {
-            let proof = self.raft.get_read_linearizer(recently).await.ok()?;
-            // A leader acknowledges a write only after applying it. So once it has applied its own
-            // first entry, it has applied every acknowledged write, however far applying lags.
-            let first_entry = *proof.noop_log_id();
-            if self.state.summary(|summary| summary.header.applied) < Some(first_entry) {
-                proof.await_ready(&self.raft).await.ok()?;
-            }
-            Some(first_entry.leader_id.term)
+        let term = match self.term_at_rest(PROOF_AGE) {
+            Some(term) => term,
+            None => Box::pin(tokio::time::timeout(PROOF_WAIT, self.prove_lead())).await.ok()??,
         };
-        let term = tokio::time::timeout(PROOF_WAIT, prove).await.ok()??;
         self.state.summary(|summary| {
             let is_founded = self.group != Group::META || summary.directory.is_some();
             let changed = seen.and_then(|seen| summary.changed_since(seen));
@@ -156,17 +152,25 @@ impl Replica {
         })
     }
 
+    /// This leader's term, once a quorum has acknowledged it within [`PROOF_AGE`].
+    async fn prove_lead(&self) -> Option<u64> {
+        let recently = LinearizerOption::new(Some(PROOF_AGE), true);
+        let proof = self.raft.get_read_linearizer(recently).await.ok()?;
+        // A leader acknowledges a write only after applying it. So once it has applied its own first
+        // entry, it has applied every acknowledged write, however far applying lags.
+        let first_entry = *proof.noop_log_id();
+        if self.state.summary(|summary| summary.header.applied) < Some(first_entry) {
+            proof.await_ready(&self.raft).await.ok()?;
+        }
+        Some(first_entry.leader_id.term)
+    }
+
     pub async fn propose(&self, command: Bytes) -> Result<Bytes, Refusal> {
         let _place = self.proposals.try_acquire().map_err(|_| Refusal::Busy)?;
         self.let_followers_gain(command.len()).await;
-        match tokio::time::timeout(PROPOSAL_WAIT, self.raft.client_write(Payload(command))).await {
-            Ok(Ok(response)) => Ok(response.data),
-            // Only this variant means that the entry was never appended.
-            Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => {
-                Err(Refusal::NotLeader)
-            }
-            _ => Err(Refusal::Undecided),
-        }
+        self.wake().await;
+        let applied = self.network.proposer.propose(&self.raft, command);
+        tokio::time::timeout(PROPOSAL_WAIT, applied).await.unwrap_or(Err(Refusal::Undecided))
     }
 
     /// Proposes an operation of the node's own, once.
@@ -189,10 +193,17 @@ impl Replica {
             Message::Append(request, _, needed) => {
                 self.network.needed.hear(needed);
                 self.make_room_for(&request.entries).await;
-                reply(self.raft.append_entries(request).await.map(|answer| AppendReply {
+                let answer = self.raft.append_entries(request).await;
+                self.rest.lock().note_append();
+                reply(answer.map(|answer| AppendReply {
                     answer: answer.map_err(StreamAppendError::from),
                     applied: self.applied(),
                 }))
+            }
+            Message::PreVote(request) | Message::Vote(request)
+                if request.leadership_transfer_from.is_none() && self.is_led_at_rest() =>
+            {
+                Err(Refusal::failed("the group has a leader"))
             }
             Message::PreVote(request) => reply(self.raft.pre_vote(request).await),
             Message::Vote(request) => reply(self.raft.vote(request).await),
@@ -206,16 +217,19 @@ impl Replica {
                 .await
                 .map(|done| codec::to_bytes(&done)),
             Message::SnapshotInquiry => Ok(codec::to_bytes(&self.incoming.arrival().await)),
+            Message::Pulse(_) => Err(Refusal::failed("a pulse is for the whole node")),
         }
     }
 
     /// Where this replica leads: how many entries each other replica has, of those that have
     /// answered within `contact`.
     pub fn followers(&self, contact: Duration) -> BTreeMap<ReplicaId, u64> {
+        let (rest, now) = (self.rest.lock(), tokio::time::Instant::now());
         self.metrics(|metrics| {
             let is_up = |id| {
                 let answered = metrics.heartbeat.as_ref().and_then(|answers| *answers.get(id)?);
                 answered.is_some_and(|at| at.elapsed() < contact)
+                    || rest.has_confirmed(*id, contact, now)
             };
             let others =
                 metrics.replication.iter().flatten().filter(|&(id, _)| *id != self.id && is_up(id));
@@ -228,18 +242,16 @@ impl Replica {
             self.voters_keeping_up().into_iter().find(|&id| node_of(id) == to && id != self.id);
         let successor = successor
             .ok_or_else(|| Refusal::failed(format!("node {to} is not a voter that keeps up")))?;
+        self.wake().await;
         self.raft.trigger().transfer_leader(successor).await.map_err(|_| Refusal::NotHere)
     }
 
     pub fn report(&self) -> ReplicaReport {
         let (links, bytes) = self.state.summary(|summary| (summary.links, summary.bytes()));
         let is_alone = self.raft.voter_ids().eq([self.id]);
-        let (term, has_quorum) = self.metrics(|metrics| {
-            (
-                metrics.current_term,
-                metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < CONTACT),
-            )
-        });
+        let term = self.metrics(|metrics| metrics.current_term);
+        let has_quorum = self.term_at_rest(CONTACT).is_some()
+            || self.since_quorum().is_some_and(|silence| silence < CONTACT);
         let leads = self.raft.is_leader() && (has_quorum || is_alone);
         let in_step = leads.then(|| self.voters_keeping_up().into_iter().map(node_of).collect());
         let (applied, copied) = (self.applied(), self.state.copied());

@@ -96,7 +96,12 @@ impl Replica {
         let entries = self.state.summary(|summary| summary.durable.next_index());
         let latest = Checkpoint { entries, bytes: self.state.applied_bytes() };
         let first = self.retention.lock().advance(latest, needed, budget_bytes);
-        let purged = self.metrics(|metrics| metrics.purged.next_index());
+        let (purged, is_covered) = self.metrics(|metrics| {
+            (metrics.purged.next_index(), metrics.snapshot == metrics.last_applied)
+        });
+        if first <= purged && is_covered {
+            return;
+        }
         if self.raft.is_leader() && (purged..first).contains(&needed) {
             tracing::warn!(
                 "a follower of {} is further behind than the {budget_bytes} bytes of log that the disk \

@@ -30,7 +30,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 pub use staged::{Pairs, Staged};
 pub use table::{Read, Table, TableSnapshot};
-use threads::Threads;
+pub use threads::Threads;
 use tokio::sync::{Notify, watch};
 
 use crate::fault_injection;

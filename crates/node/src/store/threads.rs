@@ -37,7 +37,7 @@ impl Threads {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let stopped = || Fatal::bug("the store has stopped");
+        let stopped = || Fatal::bug(format!("the {} thread has stopped", self.name));
         let permit = self.permits.clone().acquire_owned().await.map_err(|_| stopped())?;
         let idle_thread = self.idle.lock().pop();
         let thread = idle_thread.map_or_else(|| self.start_thread(), Ok)?;
@@ -54,6 +54,6 @@ impl Threads {
         result
             .await
             .map_err(|_| stopped())?
-            .unwrap_or_else(|_| Err(Fatal::bug("reading or writing the store panicked")))
+            .unwrap_or_else(|_| Err(Fatal::bug(format!("the {} thread panicked", self.name))))
     }
 }

@@ -17,6 +17,9 @@ use crate::raft::Replica;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(300);
+/// How many groups are woken in one round only to move their clocks. The others' turn comes later, and
+/// no time is lost by that.
+const CLOCKS_A_ROUND: usize = 8;
 /// Of all shards together. Each row takes about 32 bytes of memory.
 const UNFOLDED_CLICK_ROWS: usize = 2 << 20;
 /// Of one shard. Each adds a binary search to a read of a link's clicks.
@@ -54,6 +57,7 @@ impl Node {
             sleep(INTERVAL).await;
             let shards = self.cluster.directory().shards.count();
             let earlier_leads = std::mem::take(&mut leads);
+            let mut clocks = 0;
             for replica in self.replicas() {
                 if !replica.raft.is_leader() {
                     continue;
@@ -63,7 +67,9 @@ impl Node {
                     .get(&replica.id)
                     .filter(|lead| lead.0 == term)
                     .map_or_else(Instant::now, |lead| lead.1);
-                if (since.elapsed() >= CLOCK_INTERVAL || replica.backlog(shards).is_due())
+                let is_clock_due = since.elapsed() >= CLOCK_INTERVAL;
+                clocks += usize::from(is_clock_due);
+                if ((is_clock_due && clocks <= CLOCKS_A_ROUND) || replica.backlog(shards).is_due())
                     && !replica.is_maintaining.swap(true, Ordering::AcqRel)
                 {
                     // Only time that passed within one term is counted, so none is counted twice.

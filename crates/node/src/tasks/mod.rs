@@ -3,6 +3,7 @@
 mod checkpoints;
 mod cluster_version;
 mod disk_watch;
+mod heartbeats;
 mod leader_tasks;
 mod old_spellings;
 mod reconciler;
@@ -12,10 +13,7 @@ mod splits;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::MissedTickBehavior;
-
 use crate::control::Node;
-use crate::raft::TICK;
 
 const ABANDONED_POLL: Duration = Duration::from_secs(1);
 
@@ -43,20 +41,6 @@ pub fn start(node: &Arc<Node>) {
 }
 
 impl Node {
-    async fn send_heartbeats(self: Arc<Self>) {
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            ticks.tick().await;
-            for replica in self.replicas().iter().filter(|replica| replica.raft.is_leader()) {
-                replica.note_committed();
-                replica.announce_needed();
-                // A group that has stopped is noticed by `maintain_memberships`.
-                replica.raft.trigger().tick().await.ok();
-            }
-        }
-    }
-
     /// Frees what was held for a backup, a snapshot or a verification whose caller has gone.
     async fn drop_abandoned(self: Arc<Self>) {
         loop {

@@ -17,26 +17,26 @@ use crate::raft_types::Vote;
 use crate::store::Staged;
 
 /// With no room in memory, every synced entry is read from disk.
-fn open_log(folder: &Path) -> linkraft_supervisor::Result<GroupLog> {
+async fn open_log(folder: &Path) -> linkraft_supervisor::Result<GroupLog> {
     let deadline = Instant::now() + Duration::from_secs(30);
     loop {
-        // The writer thread of the last log in this folder lets go of its lock as it ends.
+        // The writer of the last log in this folder lets go of its lock as it ends.
         match Log::open(
             &folder.join("log"),
             Supervisor::default(),
             Metrics::default().fsync_seconds,
         ) {
             Err(error) if error.to_string().contains("Locked") && Instant::now() < deadline => {
-                std::thread::yield_now()
+                tokio::task::yield_now().await
             }
             log => return GroupLog::open(&log?, REPLICA, 0),
         }
     }
 }
 
-fn new_log(folder: &Path) -> GroupLog {
+async fn new_log(folder: &Path) -> GroupLog {
     Watermark::create(&folder.join("log")).unwrap();
-    open_log(folder).unwrap()
+    open_log(folder).await.unwrap()
 }
 
 fn entries(indexes: std::ops::Range<u64>, fill: u8) -> Vec<Entry> {
@@ -50,7 +50,7 @@ struct RealStores(EngineKind);
 impl StoreBuilder<Types, GroupLog, StateMachine, TempDir> for RealStores {
     async fn build(&self) -> Result<(TempDir, GroupLog, StateMachine), StorageError<Types>> {
         let Bench { state, folder, .. } = Bench::new(self.0);
-        let (log, supervisor) = (new_log(folder.path()), Supervisor::default());
+        let (log, supervisor) = (new_log(folder.path()).await, Supervisor::default());
         Ok((folder, log, StateMachine { state, outgoing: Arc::default(), supervisor }))
     }
 }
@@ -68,7 +68,7 @@ async fn openrafts_storage_suite_passes_on_fjall() {
 #[tokio::test]
 async fn a_reopened_log_has_its_vote_and_the_entries_that_were_left() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut log, first) = (new_log(folder.path()), entries(0..10, 1));
+    let (mut log, first) = (new_log(folder.path()).await, entries(0..10, 1));
     log.blocking_append(first.clone()).await.unwrap();
     log.truncate_after(Some(first[5].log_id)).await.unwrap();
     log.blocking_append(entries(6..8, 2)).await.unwrap();
@@ -77,7 +77,7 @@ async fn a_reopened_log_has_its_vote_and_the_entries_that_were_left() {
     log.save_vote(&Vote::new(7, 3)).await.unwrap();
     drop(log);
 
-    let mut log = open_log(folder.path()).unwrap();
+    let mut log = open_log(folder.path()).await.unwrap();
     assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new(7, 3)));
     assert_eq!(log.read_committed().await.unwrap(), Some(first[4].log_id));
     let left = [entries(3..6, 1), entries(6..8, 2)].concat();
@@ -90,7 +90,7 @@ async fn a_reopened_log_has_its_vote_and_the_entries_that_were_left() {
 #[tokio::test]
 async fn a_log_that_reopens_shorter_is_damaged_every_time() {
     let folder = tempfile::tempdir().unwrap();
-    let mut log = new_log(folder.path());
+    let mut log = new_log(folder.path()).await;
     for entry in entries(0..50, 1) {
         log.blocking_append([entry]).await.unwrap();
     }
@@ -99,7 +99,7 @@ async fn a_log_that_reopens_shorter_is_damaged_every_time() {
     let journal = fs::File::options().write(true).open(folder.path().join("log/0.jnl")).unwrap();
     journal.set_len(20_000).unwrap();
     for _ in 0..2 {
-        let message = open_log(folder.path()).err().unwrap().explain(folder.path());
+        let message = open_log(folder.path()).await.err().unwrap().explain(folder.path());
         assert!(message.contains("damaged") && message.contains("but had reached 51"), "{message}");
     }
 }

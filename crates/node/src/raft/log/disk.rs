@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use linkraft_schema::directory::ReplicaId;
@@ -20,12 +20,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::fault_injection;
 use crate::raft_types::{Entry, LogId, Vote};
+use crate::store::Threads;
 
 const QUEUED_JOBS: usize = 4096;
-/// A write of this many jobs shows a busy node, which leaves this long between the starts of two
-/// fsyncs: on a fast disk they would otherwise take a fifth of its CPU time.
-const BUSY_JOBS: usize = 3;
-const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 /// Sorts after every replica's keys.
 const SYNC_COUNT_KEY: [u8; 16] = [0xff; 16];
 /// Next to the count.
@@ -136,9 +133,7 @@ impl Log {
         let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
         let log =
             Self { database, jobs, supervisor: supervisor.clone(), runs: Arc::new(runs), synced };
-        std::thread::Builder::new()
-            .name("log".into())
-            .spawn(move || writer.run(queue, &supervisor))?;
+        supervisor.spawn("log", writer.run(queue));
         Ok(log)
     }
 
@@ -227,19 +222,15 @@ impl Log {
 }
 
 impl Writer {
-    fn run(mut self, mut queue: mpsc::Receiver<Job>, supervisor: &Supervisor) {
-        let (mut jobs, mut not_before) = (Vec::new(), Instant::now());
-        while queue.blocking_recv_many(&mut jobs, QUEUED_JOBS) > 0 {
-            if let Some(pause) = not_before.checked_duration_since(Instant::now()) {
-                std::thread::sleep(pause);
-                jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
-            }
-            if jobs.len() >= BUSY_JOBS {
-                not_before = Instant::now() + BUSY_INTERVAL;
-            }
-            if let Err(error) = self.write(&jobs) {
-                return supervisor.fail(error);
-            }
+    /// A task gathers the jobs and reports their ends, so that the thread is woken once for all groups,
+    /// and wakes once in return.
+    async fn run(mut self, mut queue: mpsc::Receiver<Job>) -> Result<()> {
+        let (thread, mut jobs) = (Threads::new("log", 1), Vec::new());
+        while queue.recv_many(&mut jobs, QUEUED_JOBS).await > 0 {
+            // Lets the groups that are ready add their jobs.
+            tokio::task::yield_now().await;
+            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
+            (self, jobs) = thread.run(move || self.write(&jobs).map(|()| (self, jobs))).await?;
             for job in jobs.drain(..) {
                 match job.done {
                     Done::Unawaited => {}
@@ -249,6 +240,7 @@ impl Writer {
                 }
             }
         }
+        Ok(())
     }
 
     fn write(&mut self, jobs: &[Job]) -> Result<()> {

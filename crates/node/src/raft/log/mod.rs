@@ -19,6 +19,7 @@ use linkraft_supervisor::Result;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use crate::fault_injection::crash_point;
@@ -32,6 +33,13 @@ pub struct GroupLog {
     log: Log,
     replica: ReplicaId,
     tail: Arc<Mutex<Tail>>,
+}
+
+/// Where a replica stands. A vote shows here before anybody can hear of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub vote: Option<Vote>,
+    pub last: Option<LogId>,
 }
 
 #[derive(Default)]
@@ -83,6 +91,11 @@ impl GroupLog {
             remove,
             done: Done::Unawaited,
         }
+    }
+
+    pub fn position(&self) -> Position {
+        let tail = self.tail.lock();
+        Position { vote: tail.hard_state.vote, last: tail.last }
     }
 
     /// Whether no entry after `last` has been purged.
