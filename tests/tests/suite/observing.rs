@@ -4,7 +4,7 @@ use linkraft_tests::links::{shorten_all, url, urls};
 use linkraft_tests::{ADMIN_KEY, CLUSTER_SECRET, Cluster, Server, wait};
 use serde_json::{Value, json};
 
-use crate::{lab, single};
+use crate::{MANY_SHARDS, lab, single};
 
 /// The sum of a metric's series whose labels hold each of `labels`, if it has any.
 fn total(metrics: &str, name: &str, labels: &[&str]) -> Option<f64> {
@@ -92,7 +92,7 @@ async fn a_code_space_that_fills_up_shows_in_the_metrics_and_the_log() {
 
 #[tokio::test]
 async fn metrics_show_a_dead_node() {
-    let mut cluster = Cluster::start(&lab().await, 3, &[]).await;
+    let mut cluster = Cluster::start(&lab().await, 3, MANY_SHARDS).await;
     cluster[2].kill();
     wait::until("the metrics show it", async || {
         let metrics = cluster[0].client().metrics().await.unwrap();
@@ -104,7 +104,7 @@ async fn metrics_show_a_dead_node() {
 
 #[tokio::test]
 async fn logs_hold_no_key_code_or_destination_even_through_a_failover() {
-    let flags = [("preset", "private"), ("log-format", "json")];
+    let flags = [("preset", "private"), ("log-format", "json"), ("shards", "8")];
     let mut cluster = Cluster::start(&lab().await, 3, &flags).await;
     let (_, key) = cluster[0].http.add_key(json!({"name": "app", "role": "write"})).await;
     let mut links = shorten_all(&cluster.client(), urls("confidential", 50)).await;

@@ -23,7 +23,8 @@ fn assert_is_reported_as_a_bug(message: &str) {
 }
 
 async fn assert_survives_a_panic(point: &str, nodes: usize) {
-    let mut cluster = Cluster::start(&lab().await, nodes, &[]).await;
+    // Only a leader replicates, and with so many shards every node leads some.
+    let mut cluster = Cluster::start(&lab().await, nodes, &[("shards", "8")]).await;
     let mut links = shorten_all(&cluster.client(), urls("before", 50)).await;
     let victim = &mut cluster[0];
     victim.stop().await;

@@ -131,6 +131,8 @@ async fn roll(cluster: &mut Cluster, traffic: &Traffic, order: [usize; 4]) {
 
 async fn assert_rolls(order: [usize; 4]) {
     let mut cluster = Cluster::plan(&lab().await, 3);
+    // With so many shards, every node leads some when its turn comes.
+    cluster.servers.iter_mut().for_each(|server| _ = server.flag("shards", 8));
     cluster[1].flag("engine", "sled");
     cluster.list_peers().add_router();
     cluster.start_all().await;

@@ -11,6 +11,8 @@ use tokio::task::JoinSet;
 use super::crashes::{arm, assert_aborted};
 use super::disks::cut_power;
 use super::filling_disks::{fill, make_room, reserve_bytes};
+use crate::Server;
+use crate::faults::model::Seen;
 use crate::faults::round::Stage;
 use crate::faults::testbed::{SLICES, Slot, Testbed, view};
 use crate::faults::traffic::{Ask, Outcome, PATIENCE, Traffic};
@@ -24,7 +26,7 @@ const LAST_STAGE: &str = STAGES[STAGES.len() - 1];
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// Shorter than the time for which routers send a new shard's keys to its parent.
 const WRITE_EVERY: Duration = Duration::from_millis(10);
-/// A split beside a fault is asked for up to this long before the fault, or up to this long into it.
+/// A split beside a fault is asked for between these times, counted from the fault's start.
 const EARLIEST_MILLIS: i64 = -400;
 const LATEST_MILLIS: i64 = 400;
 
@@ -182,6 +184,19 @@ async fn stop_one(stage: &mut Stage<'_>, cuts_power: bool) {
     split.finish(stage.bed, false).await;
 }
 
+/// Restores what is salvaged from a single node's folder into another node, and follows every link there.
+async fn salvage(stage: &Stage<'_>, slot: Slot) {
+    let (lab, traffic) = (stage.bed.lab(), stage.traffic);
+    let (file, links) = (lab.fresh_name("salvaged"), traffic.newest_links(usize::MAX));
+    lab.cli(["salvage", &file, "--data"]).arg(&stage.bed.cluster[slot].data).run().await.exits(0);
+    let other = Server::single(lab, &[]).await;
+    other.cli(["restore", &file]).run().await.exits(0);
+    for link in links {
+        let seen = traffic.follow(Some(other.http.clone()), link.clone()).await;
+        assert!(seen != Seen::Nothing, "{} got no answer after the salvage", link.key);
+    }
+}
+
 async fn stop_all(stage: &mut Stage<'_>, cuts_power: bool) {
     let (point, mut nodes) = (STAGES[stage.case % STAGES.len()], stage.bed.nodes());
     stage.figures.push(format!("at {point}"));
@@ -189,6 +204,9 @@ async fn stop_all(stage: &mut Stage<'_>, cuts_power: bool) {
     let split = Split::ask(stage, Duration::ZERO);
     stage.bed.until(&format!("a node reaches {point}"), async |bed| aborted(bed, &nodes)).await;
     stop(stage.bed, &nodes, cuts_power);
+    if let [only] = nodes[..] {
+        salvage(stage, only).await;
+    }
     // Any majority must hold every acknowledged write, and be enough to end the split.
     nodes.shuffle(stage.rng);
     stage.bed.start_a_majority(&nodes).await;
