@@ -1,5 +1,7 @@
 //! Groups that are so idle that they have stopped their heartbeats.
 
+use futures_util::future::join_all;
+use linkraft_client::Link;
 use linkraft_tests::faults::metric;
 use linkraft_tests::links::{shorten_all, url, urls};
 use linkraft_tests::{Cluster, wait};
@@ -26,6 +28,17 @@ async fn all_rest(cluster: &Cluster, places: &[usize]) {
 
 async fn start() -> Cluster {
     Cluster::start(&lab().await, 3, &[("shards", &SHARDS.to_string())]).await
+}
+
+/// Also gives the place of a leader whose router has cached the links, which may never be served stale.
+async fn resting_with_cached_links() -> (Cluster, usize, Vec<Link>) {
+    let cluster = start().await;
+    cluster[0].http.add_domain(json!({"host": "strict.example", "serve_stale_secs": 0})).await;
+    let links = shorten_all(&cluster.client().in_domain("strict.example"), urls("old", 24)).await;
+    all_rest(&cluster, &[0, 1, 2]).await;
+    let leader = cluster.leader_of(0).await;
+    cluster[leader].http.assert_redirects(&links).await;
+    (cluster, leader, links)
 }
 
 fn others(place: usize) -> [usize; 2] {
@@ -62,13 +75,7 @@ async fn a_resting_leader_that_is_killed_is_replaced_and_catches_up_later() {
 
 #[tokio::test]
 async fn a_resting_leader_that_was_replaced_unawares_vouches_for_no_old_link() {
-    let mut cluster = start().await;
-    cluster[0].http.add_domain(json!({"host": "strict.example", "serve_stale_secs": 0})).await;
-    let links = shorten_all(&cluster.client().in_domain("strict.example"), urls("old", 24)).await;
-    all_rest(&cluster, &[0, 1, 2]).await;
-    let victim = cluster.leader_of(0).await;
-    cluster[victim].http.assert_redirects(&links).await;
-
+    let (mut cluster, victim, links) = resting_with_cached_links().await;
     cluster[victim].pause();
     for link in &links {
         let target = format!("{}?domain=strict.example", link.code);
@@ -85,14 +92,8 @@ async fn a_resting_leader_that_was_replaced_unawares_vouches_for_no_old_link() {
 
 #[tokio::test]
 async fn a_resting_leader_without_followers_stops_vouching() {
-    let mut cluster = start().await;
-    cluster[0].http.add_domain(json!({"host": "strict.example", "serve_stale_secs": 0})).await;
-    let links = shorten_all(&cluster.client().in_domain("strict.example"), urls("old", 24)).await;
-    all_rest(&cluster, &[0, 1, 2]).await;
-    let survivor = cluster.leader_of(0).await;
-    cluster[survivor].http.assert_redirects(&links).await;
-
+    let (mut cluster, survivor, links) = resting_with_cached_links().await;
     others(survivor).into_iter().for_each(|place| cluster[place].pause());
     let refusals = links.iter().map(|link| cluster[survivor].http.follow(link).becomes(503));
-    futures_util::future::join_all(refusals).await;
+    join_all(refusals).await;
 }

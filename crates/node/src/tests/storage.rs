@@ -26,7 +26,10 @@ async fn open_log(folder: &Path) -> linkraft_supervisor::Result<GroupLog> {
             Supervisor::default(),
             Metrics::default().fsync_seconds,
         ) {
-            Err(error) if error.to_string().contains("Locked") && Instant::now() < deadline => {
+            Err(error)
+                if error.to_string().contains("holds a database's lock")
+                    && Instant::now() < deadline =>
+            {
                 tokio::task::yield_now().await
             }
             log => return GroupLog::open(&log?, REPLICA, 0),
