@@ -26,7 +26,7 @@ const SAVED_CHANGES: usize = 64;
 #[derive(Default)]
 pub(super) struct ContactBook {
     /// What the run before this one left.
-    inherited: OnceLock<BTreeMap<ShardId, Contact>>,
+    inherited: OnceLock<Contacts>,
     latest: Mutex<BTreeMap<ShardId, Contact>>,
     /// What this run has made durable.
     saved: watch::Sender<Contacts>,
@@ -74,35 +74,34 @@ impl ContactBook {
 
 impl Cluster {
     /// Takes in what the run before this one saved. It must come before [`Self::start_watching`].
-    pub fn inherit_contacts(&self, mut contacts: Contacts) {
+    pub fn inherit_contacts(&self, contacts: Contacts) {
         let directory = self.directory();
         if contacts.directory_revision > directory.revision {
             return;
         }
         // The two files are saved apart, so either can be the one that knows of a split.
-        if let Some(split) = directory.split.as_ref()
-            && contacts.shards.contains_key(&split.child)
-        {
+        if let Some(split) = directory.split.as_ref().filter(|it| it.child < contacts.shard_count) {
             self.note_cut(split.cut);
         }
-        for (group, placement) in directory.groups() {
-            let parents = placement.parent.and_then(|parent| contacts.shards.get(&parent)).cloned();
-            if let Some((shard, contact)) = group.shard().zip(parents) {
-                contacts.shards.entry(shard).or_insert(contact);
-            }
-        }
-        self.contacts.latest.lock().clone_from(&contacts.shards);
-        self.contacts.inherited.get_or_init(|| contacts.shards);
+        self.contacts.inherited.get_or_init(|| contacts);
+        let shards = 0..self.directory().shards.count();
+        let inherited = shards.filter_map(|shard| Some((shard, self.inherited_contact(shard)?)));
+        *self.contacts.latest.lock() = inherited.collect();
     }
 
     pub fn inherited_contact(&self, shard: ShardId) -> Option<Contact> {
-        self.contacts.inherited.get()?.get(&shard).cloned()
+        let (saved, directory) = (self.contacts.inherited.get()?, self.directory());
+        let mut holders = [shard].into_iter().chain(directory.ancestors(shard));
+        saved.shards.get(&holders.find(|&holder| holder < saved.shard_count)?).cloned()
     }
 
     /// What to save. Pass it to [`Self::contacts_saved`] afterwards.
     pub fn contacts(&self) -> Contacts {
-        let shards = self.contacts.latest.lock().clone();
-        Contacts { directory_revision: self.directory().revision, shards }
+        // Held so that no split can come between the contacts and the count.
+        let directory = self.directory.borrow();
+        let ((directory_revision, shard_count), latest) =
+            (directory.recency(), self.contacts.latest.lock());
+        Contacts { directory_revision, shards: latest.clone(), shard_count }
     }
 
     /// Everything but the times in `contacts` must be durable.

@@ -26,7 +26,6 @@ fn refused_from(op: &Op) -> DiskLevel {
         Op::Change { change: Change::Delete { .. }, .. }
         | Op::Visit(_)
         | Op::ReturnVisit(_)
-        | Op::CancelSplit(_)
         | Op::Mark(_) => DiskLevel::Exhausted,
         _ => DiskLevel::Full,
     }
@@ -67,7 +66,9 @@ impl Cluster {
 
     /// The error says whose disks keep `group` from taking `ops`.
     pub fn check_room(&self, group: Group, ops: &[Op]) -> Result<(), String> {
-        if group == Group::META || self.full_disks.read().is_empty() {
+        // A shard cannot be moved to more room until its split has been cancelled.
+        let is_exempt = group == Group::META || matches!(ops, [Op::CancelSplit(_)]);
+        if is_exempt || self.full_disks.read().is_empty() {
             return Ok(());
         }
         let (full, directory) = (self.full_disks.read().clone(), self.directory());

@@ -87,16 +87,16 @@ impl Cluster {
     /// writes that nobody waits for.
     pub async fn deliver(&self, session: &mut Session, mut ops: Vec<Op>) {
         while let Some(first) = ops.first() {
-            let directory = self.directory();
-            let range = directory.shards.range_at(first.last_point().unwrap_or_default());
+            let (start, end) = first.points().unwrap_or(0..=0).into_inner();
+            let range = self.directory().shards.range_at(start);
             if let Op::Clicks(batch) = first
-                && batch.rows_from(0).next().is_some_and(|row| row.point < range.first)
+                && end > range.last
             {
-                let halves = batch.divide(range.first).map(Op::Clicks);
+                let halves = batch.divide(range.last + 1).map(Op::Clicks);
                 ops.splice(..1, halves);
                 continue;
             }
-            let is_own = |op: &mut Op| range.contains(op.last_point().unwrap_or_default());
+            let is_own = |op: &mut Op| range.contains(op.points().map_or(0, |it| *it.start()));
             let sent: Vec<Op> = ops.extract_if(.., is_own).collect();
             let mut prepared = session.prepare(self, &Vec::from_iter(&sent));
             let applied = loop {

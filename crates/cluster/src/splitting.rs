@@ -2,9 +2,11 @@
 //! functions of the directory and the nodes' reports, so a split survives the death of its planner.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use linkraft_core::api::NodeId;
+use linkraft_core::limits;
 use linkraft_core::shard::ShardId;
 use linkraft_schema::directory::{Group, node_of};
 use linkraft_schema::split::Split;
@@ -71,14 +73,14 @@ impl<'a> Health<'a> {
         let ranges = directory.shards.ranges().filter(|_| lacks_shards);
         let widest = ranges.min_by_key(|it| Reverse(it.last - it.first)).map(|it| it.shard);
 
-        let mut wanted = directory.asked_splits.clone();
-        for shard in large.into_iter().map(|(_, shard)| shard).chain(widest) {
-            if !wanted.contains(&shard) && !directory.is_splitting(Group::of(shard)) {
-                wanted.push(shard);
-            }
-        }
-        wanted.retain(|&shard| directory.middle_of(shard).is_ok());
-        wanted
+        let has_room = directory.shards.count() < limits::SHARDS;
+        let wide_enough = directory.shards.ranges().filter(|it| has_room && it.middle().is_some());
+        let mut possible: BTreeSet<ShardId> = wide_enough.map(|range| range.shard).collect();
+        // The reports on a shard that is splitting may still be of the whole.
+        let automatic = large.into_iter().map(|(_, shard)| shard).chain(widest);
+        let automatic = automatic.filter(|&shard| !directory.is_splitting(Group::of(shard)));
+        let wanted = directory.asked_splits.iter().copied().chain(automatic);
+        wanted.filter(|shard| possible.remove(shard)).collect()
     }
 
     pub fn obstacle_to_splitting(&self, shard: ShardId) -> Option<Obstacle> {

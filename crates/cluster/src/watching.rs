@@ -72,10 +72,12 @@ impl Cluster {
         while self.directory().members.contains_key(&node) {
             let hurried = self.hurry.notified();
             let asked_at = Instant::now();
+            let (directory_revision, shards) = self.directory().recency();
             let watch = Watch {
                 router: self.router_id,
                 supports: ClusterVersion::NEWEST.number(),
-                directory_revision: self.directory().revision,
+                directory_revision,
+                shards,
                 seen: self.router.get().map(|sink| sink.seen()).unwrap_or_default(),
             };
             match self.ask_recognized(node, watch).await {

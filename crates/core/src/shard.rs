@@ -1,11 +1,16 @@
 //! Which shard holds which link.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::code::Code;
 use crate::domain::DomainId;
 use crate::limits;
+
+const SHARDS_AN_INTERVAL: u32 = 128;
 
 pub type ShardId = u16;
 
@@ -30,6 +35,12 @@ pub fn point(domain: DomainId, code: &str) -> Point {
     xxh3_64_with_seed(code.as_bytes(), domain.into())
 }
 
+/// From the lowest of the points to the highest, if there are any.
+pub fn span(points: impl IntoIterator<Item = Point>) -> Option<RangeInclusive<Point>> {
+    let ends = points.into_iter().map(|point| (point, point));
+    ends.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).map(|(first, last)| first..=last)
+}
+
 /// One shard's points.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShardRange {
@@ -39,8 +50,12 @@ pub struct ShardRange {
 }
 
 impl ShardRange {
+    pub fn points(self) -> RangeInclusive<Point> {
+        self.first..=self.last
+    }
+
     pub fn contains(self, point: Point) -> bool {
-        (self.first..=self.last).contains(&point)
+        self.points().contains(&point)
     }
 
     /// Its part of all points, from 0 to 1.
@@ -98,6 +113,12 @@ impl ShardMap {
         let (first, shard) = self.ranges.get(place).copied().unwrap_or_default();
         let next = self.ranges.get(place + 1);
         ShardRange { shard, first, last: next.map_or(Point::MAX, |&(next, _)| next - 1) }
+    }
+
+    /// The interval for a chore that goes through every shard. It grows with their number, so that what
+    /// the chore costs an idle cluster does not.
+    pub fn stretched(&self, interval: Duration) -> Duration {
+        interval * (1 + u32::from(self.count()) / SHARDS_AN_INTERVAL)
     }
 
     /// Whether a range begins at this point.

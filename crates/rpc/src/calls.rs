@@ -107,7 +107,7 @@ pub enum Refusal {
     /// The words say whose disks, and how full they are.
     #[error("{0}")]
     DiskFull(String),
-    /// The call needs a point that the shard has given up, at this cut or an earlier one.
+    /// The call needs a point on the other side of this cut.
     #[error("the shard has just been split")]
     Split(Cut),
 }
@@ -174,11 +174,13 @@ pub struct Watch {
     /// The highest cluster version that the caller's release supports.
     pub supports: u8,
     pub directory_revision: u64,
+    /// A copy can have a split that another of the same revision lacks.
+    pub shards: u16,
     /// How many of each shard's changes the caller has seen. Empty where it caches no links.
     pub seen: Vec<u64>,
 }
 
-layout!(Watch { router, supports, directory_revision, seen });
+layout!(Watch { router, supports, directory_revision, shards, seen });
 
 #[derive(Clone, Debug)]
 pub struct Watched {

@@ -4,11 +4,13 @@
 //! replica reaches the same outcome. Enums are stored by the place of their variant, so a new
 //! variant goes last.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 use linkraft_core::api::{KeyId, NodeId};
 use linkraft_core::code::Code;
 use linkraft_core::domain::{Domain, DomainId};
-use linkraft_core::shard::{self, LinkKey, Point, ShardId};
+use linkraft_core::shard::{self, LinkKey, Point, ShardId, ShardRange, span};
 use linkraft_core::time::Time;
 use linkraft_core::{limits, spelling};
 use serde::{Deserialize, Serialize};
@@ -99,8 +101,8 @@ pub enum Op {
     FenceDomain {
         domain: DomainId,
         generation: u32,
-        /// The shard's last point, as the proposer knows it.
-        last: Point,
+        /// The shard's points, as the proposer knows them.
+        range: ShardRange,
     },
     /// Store the claim, unless a link or another claim has that spelling.
     ClaimSpelling(Spelling),
@@ -405,9 +407,9 @@ impl Op {
         }
     }
 
-    /// The highest point that its shard must own. A split takes only the top of a range away, so the
-    /// shard then owns the others too. Every variant is listed, so that a new one cannot go unchecked.
-    pub fn last_point(&self) -> Option<Point> {
+    /// From the lowest to the highest point that its shard must own. Every variant is listed, so that a
+    /// new one cannot go unchecked.
+    pub fn points(&self) -> Option<RangeInclusive<Point>> {
         match self {
             Self::Create(Create { key, naming, dedupe, retry, .. }) => {
                 let spare =
@@ -415,19 +417,19 @@ impl Op {
                 // A create that may store nothing needs no code.
                 let codes = spare.into_iter().chain([&key.code]).filter(|code| !code.is_empty());
                 let claims = dedupe.iter().map(|it| it.url.point).chain(retry.map(|it| it.point));
-                codes.map(|code| shard::point(key.domain, code)).chain(claims).max()
+                span(codes.map(|code| shard::point(key.domain, code)).chain(claims))
             }
             Self::Change { key, .. }
             | Self::Visit(key)
             | Self::ReturnVisit(key)
             | Self::Share(Create { key, .. })
-            | Self::ClaimSpelling(Spelling { key, .. }) => Some(key.point()),
+            | Self::ClaimSpelling(Spelling { key, .. }) => span([key.point()]),
             #[cfg(feature = "next-format")]
-            Self::Annotate { key, .. } => Some(key.point()),
-            Self::Recall(retry) | Self::Remember { retry, .. } => Some(retry.point),
-            Self::Clicks(batch) => batch.rows_from(0).last().map(|row| row.point),
-            Self::Restore(saved) => saved.iter().map(Saved::point).max(),
-            Self::FenceDomain { last, .. } => Some(*last),
+            Self::Annotate { key, .. } => span([key.point()]),
+            Self::Recall(retry) | Self::Remember { retry, .. } => span([retry.point]),
+            Self::Clicks(batch) => span(batch.rows_from(0).map(|row| row.point)),
+            Self::Restore(saved) => span(saved.iter().map(Saved::point)),
+            Self::FenceDomain { range, .. } => Some(range.points()),
             Self::FoldClicks
             | Self::Meta { .. }
             | Self::Tick { .. }

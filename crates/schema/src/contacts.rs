@@ -64,9 +64,11 @@ pub struct Contacts {
     /// The contacts do not count beside an older copy of the directory than this.
     pub directory_revision: u64,
     pub shards: BTreeMap<ShardId, Contact>,
+    /// How many shards the process knew of. The contacts cover the children of any later split too.
+    pub shard_count: u16,
 }
 
-layout!(Contacts { directory_revision, shards });
+layout!(Contacts { directory_revision, shards, shard_count });
 versioned!(Contacts, "the last contacts with leaders", version 1);
 
 impl Contacts {
@@ -75,7 +77,8 @@ impl Contacts {
         let is_same = |((shard, now), (same, then)): ((_, &Contact), (_, &Contact))| {
             (shard, now.changes, &now.recent) == (same, then.changes, &then.recent)
         };
-        self.directory_revision == earlier.directory_revision
+        (self.directory_revision, self.shard_count)
+            == (earlier.directory_revision, earlier.shard_count)
             && self.shards.len() == earlier.shards.len()
             && self.shards.iter().zip(&earlier.shards).all(is_same)
     }

@@ -60,7 +60,7 @@ pub enum Rejection {
     TooManyImportedHosts,
     /// The host is among another domain's `imported_hosts`.
     HostImported(Box<HostTaken>),
-    /// The operation needs a point that the shard has given up, at this cut or an earlier one.
+    /// The operation needs a point on the other side of this cut.
     Split(Cut),
     NoSuchShard,
     TooManyShards,

@@ -35,9 +35,9 @@ pub struct Totals {
     pub fences: BTreeMap<DomainId, u32>,
     /// The domains that have a claimed spelling here. The others are spared looking for one.
     pub spelled_domains: BTreeSet<DomainId>,
-    /// The shard's first point, if it was split from another. A founding shard does not know its
-    /// range, since no router has ever believed in a wider one.
-    pub first_point: Point,
+    /// The split at which the shard's points begin, if it was split from another. A founding shard
+    /// does not know its first range, since no router has ever believed in a wider one.
+    pub origin: Option<Cut>,
     /// The split at which the shard's points end, if they end at one.
     pub cut: Option<Cut>,
     /// The id of the last plan that was carried out or cancelled here. Earlier ones are void.
@@ -49,7 +49,7 @@ layout!(Totals { cluster_version, clock_secs, changes, links, swept_to, last_cli
     1: checksum,
     2: fences since 2,
     3: spelled_domains,
-    4: first_point since 2,
+    4: origin since 2,
     5: cut since 2,
     6: last_split since 2,
 });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use linkraft_core::shard::Point;
+use linkraft_core::shard::ShardRange;
 use linkraft_rpc::calls::Refusal;
 use linkraft_schema::backup::Chunk;
 use linkraft_supervisor::Supervisor;
@@ -22,15 +22,14 @@ const EXPORT_IDLE: Duration = Duration::from_secs(90);
 pub struct Exports(Mutex<BTreeMap<u64, (Instant, View)>>);
 
 impl Exports {
-    /// The caller takes the shard to end at `last`.
-    pub async fn open(&self, replica: Arc<Replica>, last: Point) -> Result<u64, Refusal> {
+    pub async fn open(&self, replica: Arc<Replica>, range: ShardRange) -> Result<u64, Refusal> {
         if self.0.lock().len() >= OPEN_EXPORTS {
             return Err(Refusal::Busy);
         }
         let state = replica.state.clone();
         let view = replica.on_disk(move || state.view()).await?.ok_or(Refusal::NotHere)?;
         // Checked after the view is open, so that no split can come between the two.
-        replica.read_up_to(Some(last), |_| Ok(())).await?;
+        replica.read_within(Some(range.points()), |_| Ok(())).await?;
         let id = rand::random();
         self.0.lock().insert(id, (Instant::now(), view));
         Ok(id)

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use linkraft_core::shard::{LinkKey, ShardId};
+use linkraft_core::shard::{LinkKey, ShardId, span};
 use linkraft_rpc::calls::{
     Census, Digest, Found, Held, Lead, List, Listed, Lookup, MetaState, NodeReport, OpenExport,
     Propose, Raft, RaftReply, ReadMeta, ReadTally, Refusal, Reply, Request, Response, Watch,
@@ -73,7 +73,7 @@ impl Node {
             Request::Lookup(lookup) => Reply::Lookup(self.look_up(lookup).await?),
             Request::ReadTally(ReadTally { shard, key }) => {
                 let replica = self.confirmed_leader(shard).await?;
-                let read = replica.read_up_to(Some(key.point()), move |machine| {
+                let read = replica.read_within(span([key.point()]), move |machine| {
                     machine
                         .link(&key)?
                         .map(|record| Ok(Box::new((machine.tally(&key, &record)?, record))))
@@ -85,7 +85,7 @@ impl Node {
             Request::Census(Census { range }) => Reply::Census(
                 self.confirmed_leader(range.shard)
                     .await?
-                    .read_up_to(Some(range.last), |machine| Ok(machine.census().clone()))
+                    .read_within(Some(range.points()), |machine| Ok(machine.census().clone()))
                     .await?,
             ),
             Request::ReadMeta(read) => Reply::ReadMeta(self.read_meta(read).await?),
@@ -101,7 +101,7 @@ impl Node {
                 Reply::HandOver(self.replica(order.group)?.hand_over(order.to).await?)
             }
             Request::OpenExport(OpenExport { range }) => Reply::OpenExport(
-                self.exports.open(self.confirmed_leader(range.shard).await?, range.last).await?,
+                self.exports.open(self.confirmed_leader(range.shard).await?, range).await?,
             ),
             Request::Export(export) => {
                 Reply::Export(self.exports.next(export.view, self.supervisor()).await?)
@@ -169,7 +169,7 @@ impl Node {
             progress: self.progress(),
             leads,
             directory: Some(self.cluster.directory())
-                .filter(|copy| copy.revision > watch.directory_revision),
+                .filter(|copy| copy.recency() > (watch.directory_revision, watch.shards)),
             full_disk: self.disk.usage().disk.filter(|disk| disk.level >= DiskLevel::Full),
         }
     }
@@ -205,8 +205,8 @@ impl Node {
         if lookup.linearizable {
             replica.read_index().await?;
         }
-        let last = lookup.keys.iter().map(LinkKey::point).max();
-        let read = replica.read_up_to(last, move |machine| {
+        let points = span(lookup.keys.iter().map(LinkKey::point));
+        let read = replica.read_within(points, move |machine| {
             let (mut links, mut bytes) = (Vec::with_capacity(lookup.keys.len()), 0);
             for key in &lookup.keys {
                 links.push(match machine.link(key)? {
@@ -240,7 +240,7 @@ impl Node {
                 .clamp(1, LIST_STEP);
             let (filter, after) = (filter.clone(), listed.reached.take());
             let read = move |machine: &Machine| machine.list(&filter, after.as_ref(), count);
-            let step = replica.read_up_to(Some(list.range.last), read).await?;
+            let step = replica.read_within(Some(list.range.points()), read).await?;
             bytes += step.links.iter().map(|(_, link)| link.record.text_bytes()).sum::<usize>();
             listed.links.extend(step.links);
             (listed.examined, listed.reached) = (listed.examined + step.examined, step.reached);

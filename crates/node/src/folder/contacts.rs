@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn a_record_counts_only_if_it_is_whole() {
         let shards = [(3, Contact { changes: 9, ..Contact::default() })].into();
-        let contacts = Contacts { directory_revision: 7, shards };
+        let contacts = Contacts { directory_revision: 7, shards, shard_count: 4 };
         let whole = record(&contacts);
         assert_eq!(parse(&[&whole[..], b"left over"].concat()), Some(contacts));
         for place in 0..whole.len() {

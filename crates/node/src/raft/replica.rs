@@ -1,6 +1,7 @@
 //! One running replica of one group.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -106,13 +107,13 @@ impl Replica {
         self.on_disk(move || state.read(read)).await?.ok_or(Refusal::NotHere)
     }
 
-    /// Like [`Self::read`], for a caller that takes the shard to own every point up to `last`.
-    pub async fn read_up_to<T: Send + 'static>(
+    /// Like [`Self::read`], for a caller that takes the shard to own these points.
+    pub async fn read_within<T: Send + 'static>(
         &self,
-        last: Option<Point>,
+        points: Option<RangeInclusive<Point>>,
         read: impl FnOnce(&Machine) -> Result<T, Fatal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let checked = self.read(move |machine| match machine.check_owns(|| last) {
+        let checked = self.read(move |machine| match machine.check_owns(|| points) {
             Ok(()) => read(machine).map(Ok),
             Err(cut) => Ok(Err(Refusal::Split(cut))),
         });
@@ -159,7 +160,10 @@ impl Replica {
         // A leader acknowledges a write only after applying it. So once it has applied its own first
         // entry, it has applied every acknowledged write, however far applying lags.
         let first_entry = *proof.noop_log_id();
-        if self.state.summary(|summary| summary.header.applied) < Some(first_entry) {
+        // A split is the exception: the child can take writes before this replica has applied it.
+        let is_splitting = self.network.cluster.directory().is_splitting(self.group);
+        if is_splitting || self.state.summary(|summary| summary.header.applied) < Some(first_entry)
+        {
             proof.await_ready(&self.raft).await.ok()?;
         }
         Some(first_entry.leader_id.term)

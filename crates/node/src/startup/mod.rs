@@ -125,7 +125,7 @@ impl Process {
                     Node::open(id, cluster, folder, engine, cache_bytes, split_bytes).await?;
                 node.begin_run(address.clone(), &config.seeds()).await;
                 node.measure_disk().await?;
-                tasks::start_checkpoints(&node);
+                tasks::start_storage(&node);
                 node.host_stored(&directory).await.map(|()| node)
             };
             let node = supervisor.unless_failed(open).await.map_err(explain)?;

@@ -14,7 +14,8 @@ use crate::folder::Folder;
 
 /// A process that is killed forgets what it has seen of its peers within this time.
 const SIGHTINGS_INTERVAL: Duration = Duration::from_secs(2);
-/// A process that is killed takes its last contacts to be this much older than they were.
+/// A process that is killed takes its last contacts to be this much older than they were, or more
+/// with hundreds of shards.
 const CONTACTS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Saves each new directory, and then lets the node act on it. A split here can also let a replica
@@ -91,7 +92,8 @@ pub async fn keep_contacts(
             cluster.contacts_saved(contacts.clone());
             saved = Some(contacts);
         }
-        tokio::time::timeout(CONTACTS_INTERVAL, cluster.contacts_awaited()).await.ok();
+        let interval = cluster.directory().shards.stretched(CONTACTS_INTERVAL);
+        tokio::time::timeout(interval, cluster.contacts_awaited()).await.ok();
     }
 }
 

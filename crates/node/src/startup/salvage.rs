@@ -47,7 +47,8 @@ fn lacks(node: NodeId, missing: impl fmt::Display) -> String {
     )
 }
 
-/// Writes a backup of everything that the node in `data` holds, and changes none of it. A folder of
+/// Writes a backup of everything that the node in `data` holds, and changes none of it. (Replaying
+/// a split writes its halves, which the next start deletes.) A folder of
 /// an earlier format is read from a copy, so that its own release can still open it. The error is a
 /// message for the operator.
 pub async fn salvage(

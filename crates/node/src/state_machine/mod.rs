@@ -155,7 +155,7 @@ impl Machine {
     }
 
     fn apply_op(&mut self, op: Op, now: Time) -> Result<Outcome> {
-        if let Err(cut) = self.check_owns(|| op.last_point())
+        if let Err(cut) = self.check_owns(|| op.points())
             && !fault_injection::is_broken("range-check")
         {
             return Ok(Rejection::Split(cut).into());

@@ -15,21 +15,25 @@ use crate::store::{Table, keys};
 impl Machine {
     /// It covers the shard's points, and no point of a link that the shard has given away.
     pub(super) fn points(&self) -> RangeInclusive<Point> {
-        self.totals.first_point..=self.totals.cut.map_or(Point::MAX, |cut| cut.at - 1)
+        let Totals { origin, cut, .. } = self.totals;
+        origin.map_or(0, |origin| origin.at)..=cut.map_or(Point::MAX, |cut| cut.at - 1)
     }
 
-    /// Refuses a request from a router that knows the shard as it was before a split. `last` gives the
-    /// highest point that the request needs, and is not called in a shard that has never been cut.
-    pub fn check_owns(&self, last: impl FnOnce() -> Option<Point>) -> Result<(), Cut> {
-        match self.totals.cut {
-            Some(cut) if last().is_some_and(|last| last >= cut.at) => Err(cut),
-            _ => Ok(()),
-        }
+    /// Refuses a request that was made for the shard as it was before a split, or for its parent.
+    /// `needed` gives the request's points, and is not called in a shard that no split has touched.
+    pub fn check_owns(
+        &self,
+        needed: impl FnOnce() -> Option<RangeInclusive<Point>>,
+    ) -> Result<(), Cut> {
+        let Totals { origin, cut, .. } = self.totals;
+        let Some(needed) = origin.or(cut).and_then(|_| needed()) else { return Ok(()) };
+        let below = origin.filter(|origin| *needed.start() < origin.at);
+        cut.filter(|cut| *needed.end() >= cut.at).or(below).map_or(Ok(()), Err)
     }
 
     /// Whether applying the plan would split the shard.
     pub(super) fn would_split(&self, Cut { id, at }: Cut) -> bool {
-        id > self.totals.last_split && at > self.totals.first_point && self.points().contains(&at)
+        id > self.totals.last_split && at > *self.points().start() && self.points().contains(&at)
     }
 
     /// The table is divided once the command has ended; see [`Self::halves`].
@@ -60,7 +64,7 @@ impl Machine {
         let shared = || Totals { last_split: cut.id, ..self.totals.clone() };
         Ok([
             load(lower, Totals { links: lower_links, cut: Some(cut), ..shared() })?,
-            load(upper, Totals { links: upper_links, first_point: cut.at, ..shared() })?,
+            load(upper, Totals { links: upper_links, origin: Some(cut), ..shared() })?,
         ])
     }
 }

@@ -27,6 +27,7 @@ use crate::store::{Frozen, Header, Read, Staged, Store, TableOwner, keys};
 
 /// A router that is further behind than this drops what it has cached of the shard.
 const REMEMBERED_CHANGES: usize = 4096;
+const FULL_DISK_PAUSE: Duration = Duration::from_secs(5);
 const MARKS: usize = 4;
 const MARK_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -204,7 +205,12 @@ impl State {
     pub fn apply(&self, entries: &[Entry]) -> Result<Vec<Bytes>> {
         let mut answers = Vec::with_capacity(entries.len());
         while let Some(cut) = self.apply_some(&entries[answers.len()..], &mut answers)? {
-            while self.copy_step(cut)? {}
+            if self.store.is_disk_full.load(Ordering::Relaxed) {
+                tracing::warn!("a replica cannot follow its shard's split until the disk has room");
+                std::thread::sleep(FULL_DISK_PAUSE);
+            } else {
+                self.copy_step(cut)?;
+            }
         }
         Ok(answers)
     }

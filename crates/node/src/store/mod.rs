@@ -16,7 +16,7 @@ mod threads;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -74,6 +74,8 @@ pub struct Frozen {
 pub struct Store {
     /// Notified when a split or a snapshot may have changed which points some table holds.
     pub range_changed: Notify,
+    /// Set while the disk has only its reserve left, which the copy for a split may not use.
+    pub is_disk_full: AtomicBool,
     applier: Threads,
     /// Memory that a thread allocated is used again only once that thread runs, so checkpoints that
     /// went from thread to thread would each leave their share idle.
@@ -124,6 +126,7 @@ impl Store {
         let cores = std::thread::available_parallelism()?.get();
         let store = Self {
             range_changed: Notify::new(),
+            is_disk_full: AtomicBool::new(false),
             applier: Threads::new("apply", cores + APPLIES_WAITING),
             checkpointer: Threads::new("checkpoint", 1),
             pace: Pace::new(),

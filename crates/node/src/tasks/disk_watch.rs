@@ -2,6 +2,7 @@
 //! shards to nodes that have more room.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use linkraft_rpc::disk::{DiskLevel, DiskReport};
@@ -58,6 +59,7 @@ impl Node {
         let (space, path) = self.supervisor().on_disk(measure).await?;
         let disk = (space.capacity_bytes > 0).then(|| self.disk.note_space(&path, space));
         self.cluster.note_disk(self.id, disk.clone());
+        self.store.is_disk_full.store(self.disk.level() >= DiskLevel::Full, Ordering::Relaxed);
         Ok(disk)
     }
 

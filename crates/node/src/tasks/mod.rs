@@ -17,9 +17,12 @@ use crate::control::Node;
 
 const ABANDONED_POLL: Duration = Duration::from_secs(1);
 
-/// Starts the task that has to run before any replica does.
-pub fn start_checkpoints(node: &Arc<Node>) {
-    node.supervisor().spawn("checkpoints", node.clone().keep_checkpointing());
+/// Starts the tasks that have to run before any replica does, since replaying a log can need room.
+pub fn start_storage(node: &Arc<Node>) {
+    let supervisor = node.supervisor();
+    supervisor.spawn("checkpoints", node.clone().keep_checkpointing());
+    supervisor.spawn("sweep", node.clone().keep_sweeping());
+    supervisor.spawn("free_space", node.clone().watch_free_space());
 }
 
 /// Starts all the others.
@@ -33,10 +36,8 @@ pub fn start(node: &Arc<Node>) {
     supervisor.spawn("drop_abandoned", node.clone().drop_abandoned());
     supervisor.spawn("cluster_version", node.clone().raise_cluster_version());
     supervisor.spawn("old_spellings", node.clone().claim_old_spellings());
-    supervisor.spawn("sweep", node.clone().keep_sweeping());
     supervisor.spawn("reclaim", node.clone().keep_reclaiming());
     supervisor.spawn("disk_usage", node.clone().keep_measuring_folder());
-    supervisor.spawn("free_space", node.clone().watch_free_space());
     supervisor.spawn("recovered_key", node.clone().watch_for_recovered_key());
 }
 

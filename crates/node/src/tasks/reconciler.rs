@@ -22,7 +22,6 @@ use crate::raft::Replica;
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
 const SPLITTING_INTERVAL: Duration = Duration::from_millis(100);
-const SHARDS_AN_INTERVAL: u32 = 256;
 /// A hand-over has to finish before the next reports mean anything.
 const AFTER_HAND_OVER: Duration = Duration::from_millis(150);
 /// How long founders leave a group to its first voter, so that leaders start out evenly spread.
@@ -31,9 +30,8 @@ const RECONFIGURE_WAIT: Duration = Duration::from_secs(30);
 
 /// How long the planner rests when it has found nothing to do.
 fn planning_interval(directory: &Directory) -> Duration {
-    // Reports grow with the number of shards, and what they cost an idle cluster should not.
-    let for_size = 1 + u32::from(directory.shards.count()) / SHARDS_AN_INTERVAL;
-    for_size * if directory.split.is_some() { SPLITTING_INTERVAL } else { IDLE_INTERVAL }
+    let is_splitting = directory.split.is_some();
+    directory.shards.stretched(if is_splitting { SPLITTING_INTERVAL } else { IDLE_INTERVAL })
 }
 
 impl Node {

@@ -1,12 +1,12 @@
 //! Copying this node's replica of a shard that is about to split, and taking a split's steps.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use linkraft_cluster::splitting::Step;
 use linkraft_cluster::unexpected;
 use linkraft_core::problem::Problem;
-use linkraft_rpc::disk::DiskLevel;
 use linkraft_schema::command::{MetaOp, Op};
 use linkraft_schema::directory::{Directory, Group};
 use linkraft_schema::outcome::Outcome;
@@ -35,7 +35,7 @@ impl Node {
     async fn prepare(&self, split: &Split) -> Result<()> {
         let Ok(replica) = self.replica(Group::of(split.parent)) else { return Ok(()) };
         loop {
-            if self.disk.level() >= DiskLevel::Full {
+            if self.store.is_disk_full.load(Ordering::Relaxed) {
                 replica.state.postpone_halves();
                 return Ok(());
             }

@@ -140,9 +140,6 @@ impl Model {
         let points = |&(code, .., retry): &(u8, u8, u8, u8, Option<u8>)| {
             [point_of(code), retry.map_or(point_of(code), claim_point)]
         };
-        // No router takes a child for the owner of anything below its first point.
-        let is_routed = |item: &_| points(item).iter().all(|it| it >= self.points.start());
-        let items: Vec<_> = items.iter().copied().filter(is_routed).collect();
         let op = |&(code, url, tag, creator, retry): &(u8, u8, u8, u8, Option<u8>)| {
             let mut create = create(&code.to_string(), Naming::Drawn, &url.to_string());
             (create.record.tags, create.record.created_by) =
@@ -198,7 +195,7 @@ impl Model {
             by: Actor::Writer,
             retry: None,
         });
-        assert_eq!(is_split(&outcome), point_of(code) > *self.points.end());
+        assert_eq!(is_split(&outcome), !self.points.contains(&point_of(code)));
         assert_eq!(
             self.links.get_mut(&code).is_some_and(expected),
             !matches!(outcome, Outcome::Refused(_))

@@ -36,6 +36,9 @@ const LONGEST_WALK: u128 = 4096;
 const LONGEST_SKIP: u128 = 1 << 60;
 const MACHINE_RENEWAL: Duration = Duration::from_secs(600);
 
+/// A domain, its generation, and the length of its drawn codes.
+type CodeForm = (DomainId, u32, u8);
+
 pub struct Issuer {
     cluster: Arc<Cluster>,
     /// The random id under which this router leases its Snowflake machine id.
@@ -43,8 +46,8 @@ pub struct Issuer {
     /// Both are kept by domain and generation, since a new generation may spell its codes otherwise.
     counters: Mutex<HashMap<(DomainId, u32), Arc<Counter>>>,
     generators: Mutex<HashMap<(DomainId, u32), Generator>>,
-    /// Random codes and Snowflake ids, by domain, generation and length, with the time of the oldest.
-    spares: Mutex<HashMap<(DomainId, u32, u8), (Instant, Spares)>>,
+    /// Random codes and Snowflake ids, with the time of the oldest.
+    spares: Mutex<HashMap<CodeForm, (Instant, Spares)>>,
     /// The leased machine id, and when it was asked for.
     machine: tokio::sync::Mutex<Option<(u16, Instant)>>,
 }

@@ -108,10 +108,11 @@ impl Resolver {
         let target = match cached {
             None if may_ask_replica => {
                 let read = self.shards.reads.read(Source::Replica, key, false).await.ok()?;
-                let (record, _) = read.held.link()?;
-                self.remember(read.shard, key, &record, read.changes).await.ok()?;
+                // After a split, the caller has judged the freshness of the wrong shard.
+                let (record, _) = read.held.link().filter(|_| read.shard == shard)?;
+                self.remember(shard, key, &record, read.changes).await.ok()?;
                 Some(Target::from(&record))
-                    .filter(|target| self.shards.cache.fill(read.shard, key, target, read.changes))
+                    .filter(|target| self.shards.cache.fill(shard, key, target, read.changes))
             }
             cached => cached,
         };

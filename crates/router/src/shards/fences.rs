@@ -52,7 +52,7 @@ impl Fences {
         }
         let generation = domain.generation.saturating_add(1);
         let fence = |range: ShardRange| {
-            let op = Op::FenceDomain { domain: domain.id, generation, last: range.last };
+            let op = Op::FenceDomain { domain: domain.id, generation, range };
             self.cluster.write_one(Group::of(range.shard), op)
         };
         let fence_all =

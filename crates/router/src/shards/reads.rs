@@ -144,7 +144,13 @@ async fn look_up(cluster: &Cluster, shard: ShardId, source: Source, mut jobs: Ve
         };
         match found {
             Err(problem) => {
-                jobs.drain(..).for_each(|job| drop(job.answer.send(Err(problem.clone()))))
+                // One key that a split has taken away fails the whole look-up. Its read goes on to the
+                // new shard, and the others are sent again.
+                let has_moved = |job: &Job| cluster.shard_of(job.key.point()) != shard;
+                let is_overtaken = jobs.iter().any(has_moved);
+                for job in jobs.extract_if(.., |job| !is_overtaken || has_moved(job)) {
+                    job.answer.send(Err(problem.clone())).ok();
+                }
             }
             // A node cuts a large answer short, and is asked again for the rest.
             Ok(Found { changes, links }) => {
