@@ -5,7 +5,6 @@
 //! acknowledged writes after that item are then gone. So the database is saved before it is opened,
 //! and a cut counts only if a second open, from the saved files, makes the same one.
 
-use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -109,11 +108,6 @@ fn discard_saved(database: &Path) -> io::Result<()> {
     fs::remove_dir_all(partial)
 }
 
-/// `None` for a file that is not a journal.
-pub fn journal_number(file_name: &OsStr) -> Option<u64> {
-    file_name.to_str()?.strip_suffix(".jnl")?.parse().ok()
-}
-
 /// What a folder holds of fjall's.
 fn entries_of(folder: &Path) -> io::Result<Vec<DirEntry>> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
@@ -131,9 +125,10 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<Vec<Journal>> {
     for entry in entries_of(from)? {
         let (name, original) = (entry.file_name(), entry.path());
         let copy = to.join(&name);
+        let journal = name.to_str().and_then(|name| name.strip_suffix(".jnl")?.parse().ok());
         if entry.file_type()?.is_dir() {
             copy_folder(&original, &copy)?;
-        } else if let Some(number) = journal_number(&name) {
+        } else if let Some(number) = journal {
             let file = File::open(&original)?;
             journals.push(Journal { number, written_bytes: copy_sparsely(&file, &copy)?, file });
         } else if fs::hard_link(&original, &copy).is_err() {

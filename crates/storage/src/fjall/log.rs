@@ -16,12 +16,9 @@ use fjall::{
     AbstractTree, CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode,
 };
 use linkraft_supervisor::{Fatal, Result, memory};
-use parking_lot::Mutex;
 
 use super::errors::{classify, open_checked};
 use super::journals::open_intact;
-use super::layout::Layout;
-use crate::engine::size_of_write;
 
 const MEMTABLE_BYTES: usize = 16 << 20;
 const CACHE_BYTES: u64 = 4 << 20;
@@ -32,8 +29,6 @@ const MOST_LATE_COMMITS: u32 = 16;
 /// little earlier lets a commit notice the failure.
 const MOST_SEALED_MEMTABLES: usize = 3;
 const MOST_UNCOMPACTED_RUNS: usize = 26;
-/// What the journal holds of each write besides its key and value.
-const ITEM_HEADER_BYTES: usize = 21;
 const WORKER_POLL: Duration = Duration::from_millis(5);
 
 /// Clones share the database, which closes with the last of them.
@@ -43,8 +38,6 @@ pub struct LogDatabase {
     entries: Keyspace,
     /// The commits in a row that have left the memtable full.
     late_commits: Arc<AtomicU32>,
-    /// Held for the length of a commit.
-    layout: Arc<Mutex<Layout>>,
 }
 
 impl LogDatabase {
@@ -63,8 +56,7 @@ impl LogDatabase {
                 .data_block_compression_policy(CompressionPolicy::disabled())
         };
         let entries = database.keyspace("entries", options).map_err(classify)?;
-        let layout = Arc::new(Mutex::new(Layout::new(path)));
-        Ok(Self { database, entries, late_commits: Arc::default(), layout })
+        Ok(Self { database, entries, late_commits: Arc::default() })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<impl AsRef<[u8]>>> {
@@ -88,16 +80,12 @@ impl LogDatabase {
     ) -> Result<()> {
         let durability = if sync { PersistMode::SyncData } else { PersistMode::Buffer };
         let mut batch = self.database.batch().durability(Some(durability));
-        let mut bytes = 0;
         for (key, value) in writes {
-            bytes += size_of_write((key, value)) + ITEM_HEADER_BYTES;
             match value {
                 Some(value) => batch.insert(&self.entries, key, value),
                 None => batch.remove(&self.entries, key),
             }
         }
-        let mut layout = self.layout.lock();
-        layout.make_room(bytes)?;
         self.wait_for_worker()
             .and_then(|()| batch.commit())
             .and_then(|()| self.rotate_if_late())

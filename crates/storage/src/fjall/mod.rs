@@ -4,7 +4,6 @@
 mod compactor;
 mod errors;
 mod journals;
-mod layout;
 mod log;
 mod snapshot;
 #[cfg(test)]
