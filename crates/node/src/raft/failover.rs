@@ -37,7 +37,9 @@ impl Replica {
     pub fn check_quorum(&self) {
         let woke_at = self.rest.lock().woke_at();
         let silence = self.since_quorum().into_iter().chain(woke_at.map(|at| at.elapsed())).min();
-        self.network.is_muted.store(silence.is_some_and(is_silent_turn), Ordering::Relaxed);
+        // A sole voter is its own quorum, which openraft notes only when a learner answers.
+        let is_muted = silence.is_some_and(is_silent_turn) && !self.raft.voter_ids().eq([self.id]);
+        self.network.is_muted.store(is_muted, Ordering::Relaxed);
     }
 
     /// When this follower's lease ends, if that is about now and its leader is on one of these nodes.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures_util::future::join_all;
 use linkraft_core::api::NodeId;
 use linkraft_schema::directory::node_of;
 use parking_lot::Mutex;
@@ -12,6 +13,9 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::control::Node;
 use crate::raft::{Replica, Resting, TICK, send_pulse};
+
+/// A frame with this many parts of a pulse is small enough to pass a connection that is full.
+const FRAME_PARTS: usize = 64;
 
 /// The parts of one pulse, each with the leader that it speaks for.
 type Pulse = (Vec<Arc<Replica>>, Vec<Resting>);
@@ -69,10 +73,17 @@ impl Node {
 
     async fn pulse(&self, (leaders, parts): Pulse) {
         let sent_at = Instant::now();
-        // A pulse that gets no answer confirms nothing, and the watches report the node.
-        let answers = send_pulse(&self.cluster, &parts).await.unwrap_or_default();
-        for ((leader, part), is_confirmed) in leaders.iter().zip(parts).zip(answers) {
-            leader.note_pulse_answer(part, sent_at, is_confirmed);
+        let send = async |(leaders, parts): (&[Arc<Replica>], &[Resting])| {
+            // A pulse that gets no answer confirms nothing, and the watches report the node.
+            let answers = send_pulse(&self.cluster, parts).await.unwrap_or_default();
+            for ((leader, &part), is_confirmed) in leaders.iter().zip(parts).zip(answers) {
+                leader.note_pulse_answer(part, sent_at, is_confirmed);
+            }
+        };
+        let mut frames = Vec::new();
+        for frame in leaders.chunks(FRAME_PARTS).zip(parts.chunks(FRAME_PARTS)) {
+            frames.push(send(frame));
         }
+        join_all(frames).await;
     }
 }
