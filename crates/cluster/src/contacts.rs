@@ -91,8 +91,8 @@ impl Cluster {
 
     pub fn inherited_contact(&self, shard: ShardId) -> Option<Contact> {
         let (saved, directory) = (self.contacts.inherited.get()?, self.directory());
-        let mut holders = [shard].into_iter().chain(directory.ancestors(shard));
-        saved.shards.get(&holders.find(|&holder| holder < saved.shard_count)?).cloned()
+        let holder = directory.lineage(shard).find(|&holder| holder < saved.shard_count)?;
+        saved.shards.get(&holder).cloned()
     }
 
     /// What to save. Pass it to [`Self::contacts_saved`] afterwards.

@@ -96,7 +96,7 @@ impl Cluster {
                 ops.splice(..1, halves);
                 continue;
             }
-            let is_own = |op: &mut Op| range.contains(op.points().map_or(0, |it| *it.start()));
+            let is_own = |op: &mut Op| range.contains(op.first_point());
             let sent: Vec<Op> = ops.extract_if(.., is_own).collect();
             let mut prepared = session.prepare(self, &Vec::from_iter(&sent));
             let applied = loop {

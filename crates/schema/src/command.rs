@@ -439,6 +439,11 @@ impl Op {
         }
     }
 
+    /// The point by which it is routed.
+    pub fn first_point(&self) -> Point {
+        self.points().map_or(0, |points| *points.start())
+    }
+
     /// Roughly its encoded size.
     pub fn weight(&self) -> usize {
         match self {

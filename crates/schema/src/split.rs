@@ -111,10 +111,9 @@ impl Directory {
             || self.split.as_ref().is_some_and(|split| split.replicas.contains(&replica))
     }
 
-    /// The shard that this one was split from, the one that that was split from, and so on.
-    pub fn ancestors(&self, shard: ShardId) -> impl Iterator<Item = ShardId> {
-        let parent = |&shard: &ShardId| self.placement(Group::of(shard))?.parent;
-        std::iter::successors(parent(&shard), parent)
+    /// The shards that have held this one's points: itself, then its parent, and so on.
+    pub fn lineage(&self, shard: ShardId) -> impl Iterator<Item = ShardId> {
+        std::iter::successors(Some(shard), |&shard| self.placement(Group::of(shard))?.parent)
     }
 
     /// The higher of two copies is the newer. One can be divided before the meta group's is.

@@ -153,11 +153,9 @@ impl Node {
         let shard = group.shard().unwrap_or_default();
         let first = directory.shards.range_of(shard).map_or(0, |range| range.first);
         let here = |shard: ShardId| self.replica(Group::of(shard)).ok();
-        let ancestors: Vec<_> = directory.ancestors(shard).map(here).collect();
+        let ancestors: Vec<_> = directory.lineage(shard).skip(1).map(here).collect();
         // Asked before its children are taken, since it can apply the split at any moment.
-        let is_awaited = ancestors.iter().flatten().any(|ancestor| {
-            ancestor.state.summary(|summary| summary.cut.is_none_or(|cut| first < cut.at))
-        });
+        let is_awaited = ancestors.iter().flatten().any(|it| it.state.reaches(first));
         let parent = ancestors.into_iter().next().flatten();
         if let Some(parent) = &parent {
             self.adopt_children(&parent.state).await?;

@@ -38,7 +38,7 @@ impl Replica {
         let woke_at = self.rest.lock().woke_at();
         let silence = self.since_quorum().into_iter().chain(woke_at.map(|at| at.elapsed())).min();
         // A sole voter is its own quorum, which openraft notes only when a learner answers.
-        let is_muted = silence.is_some_and(is_silent_turn) && !self.raft.voter_ids().eq([self.id]);
+        let is_muted = silence.is_some_and(is_silent_turn) && !self.is_sole_voter();
         self.network.is_muted.store(is_muted, Ordering::Relaxed);
     }
 

@@ -250,13 +250,16 @@ impl Replica {
         self.raft.trigger().transfer_leader(successor).await.map_err(|_| Refusal::NotHere)
     }
 
+    pub(super) fn is_sole_voter(&self) -> bool {
+        self.raft.voter_ids().eq([self.id])
+    }
+
     pub fn report(&self) -> ReplicaReport {
         let (links, bytes) = self.state.summary(|summary| (summary.links, summary.bytes()));
-        let is_alone = self.raft.voter_ids().eq([self.id]);
         let term = self.metrics(|metrics| metrics.current_term);
         let has_quorum = self.term_at_rest(CONTACT).is_some()
             || self.since_quorum().is_some_and(|silence| silence < CONTACT);
-        let leads = self.raft.is_leader() && (has_quorum || is_alone);
+        let leads = self.raft.is_leader() && (has_quorum || self.is_sole_voter());
         let in_step = leads.then(|| self.voters_keeping_up().into_iter().map(node_of).collect());
         let (applied, copied) = (self.applied(), self.state.copied());
         ReplicaReport { id: self.id, term, applied, links, in_step, bytes, copied }

@@ -1,7 +1,6 @@
 //! Making a backup out of a stopped node's folder, for when a majority is lost for good.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -41,16 +40,15 @@ fn replay(log: &Log, state: &Arc<State>) -> Result<(), Fatal> {
     }
 }
 
-fn lacks(node: NodeId, missing: impl fmt::Display) -> String {
+fn lacks(node: NodeId, missing: Group) -> String {
     format!(
         "node {node} holds no whole replica of {missing}, so a backup made from it would lack links"
     )
 }
 
-/// Writes a backup of everything that the node in `data` holds, and changes none of it. (Replaying
-/// a split writes its halves, which the next start deletes.) A folder of
-/// an earlier format is read from a copy, so that its own release can still open it. The error is a
-/// message for the operator.
+/// Writes a backup of everything that the node in `data` holds, and changes none of it. Replaying a
+/// split writes its halves, which the next start deletes. A folder of an earlier format is read from a
+/// copy, so that its own release can still open it. The error is a message for the operator.
 pub async fn salvage(
     data: &Path,
     out: impl Write + Send + 'static,
@@ -121,11 +119,9 @@ fn load(
 /// A shard whose links none of the tables holds. A parent that has yet to split holds its child's.
 fn missing_links(states: &BTreeMap<Group, Arc<State>>, directory: &Directory) -> Option<Group> {
     let is_held = |range: &ShardRange| {
-        let mut holders = [range.shard].into_iter().chain(directory.ancestors(range.shard));
-        holders.any(|shard| {
-            let cut = states.get(&Group::of(shard)).map(|it| it.summary(|summary| summary.cut));
-            cut.is_some_and(|cut| cut.is_none_or(|cut| range.last < cut.at))
-        })
+        let mut holders =
+            directory.lineage(range.shard).filter_map(|it| states.get(&Group::of(it)));
+        holders.any(|state| state.reaches(range.last))
     };
     directory.shards.ranges().find(|range| !is_held(range)).map(|range| Group::of(range.shard))
 }

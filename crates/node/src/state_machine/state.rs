@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use linkraft_core::shard::LinkKey;
+use linkraft_core::shard::{LinkKey, Point};
 use linkraft_schema::codec;
 use linkraft_schema::directory::{Directory, ReplicaId};
 use linkraft_schema::split::Cut;
@@ -178,6 +178,11 @@ impl State {
 
     pub fn summary<T>(&self, read: impl FnOnce(&Summary) -> T) -> T {
         read(&self.summary.lock())
+    }
+
+    /// Whether no split that this replica has applied has cut the point off.
+    pub fn reaches(&self, point: Point) -> bool {
+        self.summary(|summary| summary.cut.is_none_or(|cut| point < cut.at))
     }
 
     /// The size of all the entries that this process has applied.

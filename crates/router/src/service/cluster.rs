@@ -67,7 +67,7 @@ fn status_of(cluster: &Cluster, health: &Health<'_>) -> ClusterStatus {
     let describe_shard = |range: ShardRange| {
         let (id, share) = (range.shard, range.share());
         let (group, GroupHealth { links, bytes, .. }) = describe(Group::of(id));
-        let parent = directory.ancestors(id).next();
+        let parent = directory.lineage(id).nth(1);
         ShardStatus { id, group, links, bytes, share, parent, split: splits.remove(&id) }
     };
     let mut shards: Vec<ShardStatus> = directory.shards.ranges().map(describe_shard).collect();

@@ -166,7 +166,7 @@ async fn look_up(cluster: &Cluster, shard: ShardId, source: Source, mut jobs: Ve
 /// changes alike up to there. So the shard's ancestors are asked last.
 async fn ask_a_replica(cluster: &Cluster, lookup: Lookup) -> Result<Found, Problem> {
     let directory = cluster.directory();
-    for shard in [lookup.shard].into_iter().chain(directory.ancestors(lookup.shard)) {
+    for shard in directory.lineage(lookup.shard) {
         let caught_up = directory
             .placement(Group::of(shard))
             .into_iter()

@@ -101,7 +101,7 @@ impl Writes {
 
     /// Applies an operation on one key, in whichever shard has that key by then.
     async fn write_to_owner(&self, mut op: Op) -> Result<Written, Problem> {
-        let point = op.points().map_or(0, |points| *points.start());
+        let point = op.first_point();
         loop {
             let mut written = self.write(self.cluster.shard_of(point), vec![op]).await?;
             match written.outcomes[0].1.cut() {
